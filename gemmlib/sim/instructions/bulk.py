@@ -1,4 +1,4 @@
-"""Bulk copies: TMA's boxes of a tensor, and plain runs of bytes."""
+"""Bulk copies: TMA's boxes of a tensor, and plain runs of bytes. `st.async` lands as they do."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from gemmlib.sim.background import Groups
 from gemmlib.sim.code import Array, Group, Instruction, Operand
 from gemmlib.sim.faults import KernelFault, Kind, Rule
 from gemmlib.sim.instructions.convert import to_tf32
-from gemmlib.sim.instructions.operands import Step, address_reader, reader
+from gemmlib.sim.instructions.operands import Step, address_reader, as_rows, items, reader
 from gemmlib.sim.instructions.table import instruction
 from gemmlib.sim.machine import Machine, Unit
 from gemmlib.sim.mbarriers import MBarriers
@@ -165,13 +165,26 @@ def _load(op: Instruction) -> Step:
     return step
 
 
+@instruction("st", "+async weak shared::cluster +mbarrier::complete_tx::bytes v2 v4")
+def _store_async(op: Instruction) -> Step:
+    target, values, barrier = op.operands
+    reads = [reader(op, value, op.types[0]) for value in items(values)]
+
+    def step(m: Machine) -> None:
+        near, barriers = (_addresses(m, op, each, m.lanes) for each in (target, barrier))
+        _deliver(m, op, m.lanes, near[:, None], as_rows(m, reads)[m.lanes], barriers)
+
+    return step
+
+
 def _deliver(
     m: Machine, op: Instruction, lanes: Array, near: Array, rows: Array, barriers: Array
 ) -> None:
     """Write each copy's chunks, as in flight until its barrier's phase ends."""
     unit, count, times = m.unit(MBarriers), near.shape[1], np.zeros(len(lanes), np.int64)
-    found, rows = unit.find(op, barriers, lanes), rows.reshape(-1, CHUNK)
-    for parts, access in memory.located(m, op, "write", near.ravel(), lanes.repeat(count), CHUNK):
+    found, size = unit.find(op, barriers, lanes), rows.shape[-1]
+    rows = rows.reshape(-1, size)
+    for parts, access in memory.located(m, op, "write", near.ravel(), lanes.repeat(count), size):
         copies = np.unique(np.arange(near.size)[parts] // count)
         if m.grid.watch:
             m.grid.watch(m, access)
@@ -180,7 +193,7 @@ def _deliver(
             hazards.check_write(m, access, None, in_flight=True, parts=len(copies))
         access.region.write(access.positions, rows[parts])
     deliveries = {
-        int(times[i]): unit.start(barrier, int(lanes[i]), count * CHUNK)
+        int(times[i]): unit.start(barrier, int(lanes[i]), count * size)
         for barrier, indices in found
         for i in indices
     }

@@ -138,3 +138,9 @@ def pack(parts: list[Array]) -> Array:
     return (
         parts[0][..., None] if len(parts) == 1 else np.stack(np.broadcast_arrays(*parts), axis=-1)
     )
+
+
+def as_rows(m: Machine, reads: list[Reader]) -> Array:
+    """Every lane's values, as one row of bytes."""
+    values = pack([m.full(read(m)) for read in reads])
+    return values.reshape(-1, len(reads)).view(np.uint8)

@@ -8,13 +8,13 @@ import numpy as np
 from gemmlib.sim import hazards, memory
 from gemmlib.sim.addresses import window_of
 from gemmlib.sim.background import Copy
-from gemmlib.sim.code import TYPES, Address, Array, Instruction, Variable
+from gemmlib.sim.code import TYPES, Address, Instruction, Variable
 from gemmlib.sim.instructions.operands import (
     Reader,
     Step,
     address_reader,
+    as_rows,
     items,
-    pack,
     reader,
     writer,
 )
@@ -80,13 +80,7 @@ def _store(op: Instruction) -> Step:
         raise op.unsupported()
     address = _address(op, 0)
     reads = [reader(op, source, op.types[0]) for source in items(op.operands[1])]
-    return lambda m: memory.store(m, op, address(m), _as_rows(m, reads))
-
-
-def _as_rows(m: Machine, reads: list[Reader]) -> Array:
-    """Every lane's values, as one row of bytes."""
-    values = pack([m.full(read(m)) for read in reads])
-    return values.reshape(-1, len(reads)).view(np.uint8)
+    return lambda m: memory.store(m, op, address(m), as_rows(m, reads))
 
 
 @instruction(
@@ -102,7 +96,7 @@ def _atomic(op: Instruction) -> Step:
     writes = [writer(op, target, type_) for target in items(op.operands[0])] if first else []
 
     def step(m: Machine) -> None:
-        values = [_as_rows(m, reads).view(dtype) for reads in sources]
+        values = [as_rows(m, reads).view(dtype) for reads in sources]
         found = np.zeros_like(values[0])
         nbytes = found[0].nbytes
         for access in memory.accesses(m, op, "atomic", address(m), m.lanes, nbytes):
