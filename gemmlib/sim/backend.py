@@ -137,7 +137,8 @@ def blame_unset_read(done: Run, again: Callable[..., Run], results: list[str]) -
         return [run.buffers[name].data.tobytes() for name in results]
 
     def poisoning(stack: object) -> list[bytes]:
-        return outcome(again(faults=[], echo=False, poisons=lambda at: at == stack))
+        watch = stack is not None  # with nothing to poison, no need to know which bytes are unset
+        return outcome(again(faults=[], echo=False, hazards=watch, poisons=lambda at: at == stack))
 
     if done.unset_reads and (clean := poisoning(None)) != outcome(done):
         *others, last = done.unset_reads
