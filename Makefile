@@ -3,6 +3,8 @@
 PYTHON = .venv/bin/python
 # Chapters to run, such as CHAPTERS="naive coalesced". By default, all.
 CHAPTERS =
+# Of each slow test's cases: a sample of every fourth, or all. With a GPU they are quick.
+CASES = $(if $(CUDA)$(CHAPTERS),all,sample)
 # Test processes.
 JOBS = auto
 
@@ -19,6 +21,7 @@ NBVAL = --dist loadfile --nbval-lax --nbval-current-env --nbval-cell-timeout 300
 RELEASE = 74777a6
 
 export GEMMLIB_CHAPTERS = $(CHAPTERS)
+export GEMMLIB_CASES = $(CASES)
 
 .PHONY: help book lab test test-library test-chapters test-browser test-colab test-devices test-torch test-nvcc test-released lint tidy starters handout clean
 .NOTPARALLEL:

@@ -1,4 +1,5 @@
 import os
+from collections import defaultdict
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -31,11 +32,24 @@ def pytest_sessionstart(session):
         cupy().cuda.set_allocator(None)
 
 
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     if not uses_gpu():
         for item in items:
             if item.get_closest_marker("gpu"):
                 item.add_marker(pytest.mark.skip(reason="needs a GPU, and there is none"))
+    if os.environ.get("GEMMLIB_CASES") == "sample":
+        left_out = beyond_the_sample(items)
+        config.hook.pytest_deselected(items=list(left_out))
+        items[:] = [item for item in items if item not in left_out]
+
+
+def beyond_the_sample(items):
+    """All but every fourth case of each test marked `sampled`."""
+    cases = defaultdict(list)
+    for item in items:
+        if item.get_closest_marker("sampled") and not item.get_closest_marker("skip"):
+            cases[item.path, item.originalname].append(item)
+    return {item for each in cases.values() for index, item in enumerate(each) if index % 4}
 
 
 @pytest.fixture

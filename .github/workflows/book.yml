@@ -16,7 +16,7 @@ concurrency:
 jobs:
   test:
     runs-on: ubuntu-24.04 # has Chromium
-    timeout-minutes: 60
+    timeout-minutes: 90
     steps:
       - uses: actions/checkout@v5
         with:
@@ -27,16 +27,16 @@ jobs:
           python-version: "3.13" # Colab's, which test-colab needs
           cache: pip
       - run: make lint
-      - run: make test
-      - run: make test-nvcc
+      - run: make test CASES=all
+      - run: make test-nvcc CASES=all
       - run: make test-released CHAPTERS="blocktile_2d debugging layouts formats tensor_core hopper"
-      - run: make test-devices
+      - run: make test-devices CASES=all
       - run: make book
         env:
           # With the commit, a notebook that a reader keeps installs the gemmlib it was written for.
           GEMMLIB_REPOSITORY: ${{ github.server_url }}/${{ github.repository }}@${{ github.sha }}
-      - run: make test-browser
-      - run: make test-colab
+      - run: make test-browser CASES=all
+      - run: make test-colab CASES=all
       - uses: actions/upload-artifact@v5
         with:
           name: site

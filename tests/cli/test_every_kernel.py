@@ -13,6 +13,7 @@ def no_gpu(monkeypatch):
     monkeypatch.setenv("GEMMLIB_BACKEND", "sim")
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("name", [*NAMES, "hopper"])
 def test_asm_takes_the_type_of_the_kernels_chapter(name, capsys):
     assert main(["asm", name, "--ptx"]) == 0

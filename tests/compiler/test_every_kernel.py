@@ -7,17 +7,17 @@ from gemmlib.compiler import build
 from gemmlib.core.arch import ARCHS
 from gemmlib.dispatch.recipe import Request, make_recipe
 
-TARGETS = ("sm_75", "sm_80", "sm_89", "sm_90", "sm_120")
+NAMES = [name for name, kernel in kernels().items() if kernel.sources]
 
 
 def launches(kernel, problem, arch):
     return make_recipe(Request.of_problem(kernel, {}, problem), arch).pieces[0].plan.launches
 
 
-@pytest.mark.parametrize("name", [name for name, kernel in kernels().items() if kernel.sources])
-def test_compiles_and_fits(name):
-    kernel, built = kernels()[name], []
-    for arch in map(ARCHS.get, TARGETS):
+def built_for(name, *targets):
+    """Those of the targets that have the kernel."""
+    kernel, built = kernels()[name], set()
+    for arch in map(ARCHS.get, targets):
         problem = kernel.sweep.problems[-1]
         if kernel.lacks(problem, arch):
             continue
@@ -28,5 +28,17 @@ def test_compiles_and_fits(name):
             assert code.registers > 0
             assert arch.resident_blocks(threads, code.registers, shared) >= 1
             assert arch.number != 75 or code.spill_bytes == 0, launch.program.entry
-            built.append(arch.name)
-    assert set(built) in (set(TARGETS), set(TARGETS[1:]), {"sm_90"})  # all, no T4, or Hopper alone
+            built.add(arch.name)
+    return built
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_it_compiles_and_fits_on_a_t4_and_an_h100(name):
+    assert "sm_90" in built_for(name, "sm_75", "sm_90")
+
+
+@pytest.mark.sampled
+@pytest.mark.parametrize("name", NAMES)
+def test_it_compiles_and_fits_on_other_gpus(name):
+    others = {"sm_80", "sm_89", "sm_120"}
+    assert built_for(name, *others) == (set() if kernels()[name].only_on else others)

@@ -46,6 +46,7 @@ def test_8_bit_results_round_and_saturate_whatever_the_signs(
     np.testing.assert_array_equal(c, exact)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("name", ["auto", *kernels()])
 def test_with_alpha_0_a_and_b_are_not_read(name):
     options, dtype = {}, "float32"

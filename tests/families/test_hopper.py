@@ -102,6 +102,7 @@ def backend(request):
     return request.param
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("kernel", NAMES)
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
 def test_ragged_and_tiny_shapes(kernel, dtype, backend):
@@ -112,6 +113,7 @@ def test_ragged_and_tiny_shapes(kernel, dtype, backend):
         check_gemm(*shape, dtype, alpha=0.5, beta=2, kernel=kernel, backend=backend, **tiles)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("bm", "bn", "stages", "cluster", "k"),
     [(128, 256, 4, 2, 40), (128, 256, 2, 1, 600), (128, 192, 3, 2, 330), (64, 64, 8, 2, 200)],
@@ -126,6 +128,7 @@ def test_ragged_rounds_of_many_tiles(bm, bn, stages, cluster, k, backend):
         assert_product(multiply(TWO_SMS, a, b, kernel="hopper", tiles=tiles), a, b)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("view", VIEWS)
 def test_ragged_views(view, backend):
     xp, host = select_backend(backend).xp, np.asarray if backend == "sim" else lambda c: c.get()
@@ -137,6 +140,7 @@ def test_ragged_views(view, backend):
         assert int(xp.isnan(room).sum()) == room.size - c.size
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("kernel", NAMES)
 @pytest.mark.parametrize(("a_order", "b_order"), ["CF", "FC"])
 def test_ragged_mixed_layouts(a_order, b_order, kernel, backend):
@@ -153,6 +157,7 @@ def test_any_shape_on_few_sms(kernel, m, n, k, beta):
     assert_product(c, a, b, old, beta=beta)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("out_dtype", ["float16", "float32"])
 @pytest.mark.parametrize("splits", [1, 2, 4, 5, 7])
 def test_ragged_splits_and_epilogue_are_exact(splits, out_dtype, backend):

@@ -51,12 +51,14 @@ def check(backend, shape, dtype, kernel="hopper", result=None, order="CFC", **ti
     np.testing.assert_array_equal(c, exact.astype(result))
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("dtype", ["float32", "int8", "uint8", *FLOAT8])
 def test_ragged_shapes_in_every_type(dtype, backend):
     for shape, order in [((135, 72, 275), "CFC"), ((35, 136, 19), "FCC"), ((5, 8, 0), "CFC")]:
         check(backend, shape, dtype, order=order, bm=64, bn=64)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("dtype", "result", "bn", "splits"),
     [
@@ -72,6 +74,7 @@ def test_ragged_tiles_of_any_width(dtype, result, bn, splits, backend):
     check(backend, (140, 2 * bn + 24, 150), dtype, result=result, bn=bn, splits=splits)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("dtype", "order", "tiles"),
     [
@@ -85,6 +88,7 @@ def test_ragged_shapes_with_the_operands_swapped(dtype, order, tiles, backend):
     check(backend, (200, 139, 150), dtype, "hopper_swapped", order=order, bm=64, **tiles)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("kernel", "dtype", "result", "tiles"),
     [

@@ -23,6 +23,7 @@ def test_ragged_and_tiny_shapes(kernel):
     check_gemm(5, 7, 0, kernel=kernel, beta=2)
 
 
+@pytest.mark.sampled
 @each_step
 def test_ragged_shapes_with_aligned_rows(kernel):
     check_gemm(33, 32, 32, kernel=kernel)
@@ -60,6 +61,7 @@ def check_any_tiles(kernel, data):
     check_gemm(m, n, k, kernel=kernel, alpha=data.draw(scalars), beta=data.draw(scalars), **tiles)
 
 
+@pytest.mark.sampled
 @each_step
 @settings(max_examples=4)
 @given(data=st.data())

@@ -46,6 +46,7 @@ def skip_what_this_gpu_lacks(request):
         pytest.skip("needs sm_80")
 
 
+@pytest.mark.sampled
 @each_case
 def test_ragged_and_tiny_shapes(kernel, dtype):
     options = {"kernel": kernel, "precision": precision(dtype)}
@@ -274,6 +275,7 @@ def check_any_tiles(kernel, data):
 each_kernel = pytest.mark.parametrize("kernel", LOW_PRECISION, ids=lambda kernel: kernel.name)
 
 
+@pytest.mark.sampled
 @each_kernel
 @settings(max_examples=3)
 @given(data=st.data())

@@ -71,6 +71,7 @@ def test_ragged_plain_kernel_with_any_accepted_tiles(sides, bk, thread, shape):
     check_gemm(*shape, kernel=plain, **tiles)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("orders", ORDERS)
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_ragged_layouts(orders, dtype):
@@ -133,6 +134,7 @@ def sweep(dtype, orders, tiles, shapes, counts):
         np.testing.assert_array_equal(c, exact, f"{m} × {n} × {k} in {splits}")
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(("dtype", "orders", "tiles"), SWEEP_SETTINGS)
 def test_ragged_split_k_is_exact(dtype, orders, tiles):
     sweep(dtype, orders, tiles, [(264, 72, 520)], [5])

@@ -28,6 +28,7 @@ def report_on(name):
     return examine_on(subject, whole_trials(subject.unit), ragged_trials(subject.unit), most=2)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("name", FAULTS)
 def test_a_planted_fault_gets_its_own_cause_or_none(name):
     first, *others = report_on(name).findings
@@ -103,6 +104,7 @@ STAGED = changed(
 STAGED = changed(STAGED, "+= a[row * k + i]", "+= own[i]")
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("source", "old", "new", "line", "words"),
     [

@@ -31,6 +31,7 @@ def test_probes(row):
     assert totals(probe(*row[:3]), PROBE_SHAPE) == named(row[3])
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("row", RECORDED["ladder"], ids=lambda row: f"{row[0]} {row[2]}")
 def test_ladder(row):
     name, fingerprint, shape, tiles, counts = row

@@ -44,6 +44,7 @@ def run_ragged(kernel):
     check_gemm(35, 19, 4 * tiles.get("bk", 32) + 3, kernel=kernel, backend="sim")
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("kernel", list(mutants(LADDER, BARRIER)))
 def test_every_barrier_of_the_ladder_is_missed(kernel):
     with pytest.raises(KernelFault) as caught:

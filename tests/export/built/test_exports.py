@@ -77,6 +77,7 @@ def gflops(program, *shape):
     return float(re.search(r"are right; (\S+) GFLOP/s", done.stdout)[1])
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("command", "keys"),
     [(name, KEY_INSTRUCTIONS[name]) for name in BUILT_IN] + [(c, [key]) for c, key in VARIANTS],

@@ -75,6 +75,7 @@ EXTREMES = {
 }
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("name", EXTREMES)
 def test_an_extreme_file_takes_little_time(name):
     text, words = EXTREMES[name]

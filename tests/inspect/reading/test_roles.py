@@ -112,6 +112,7 @@ FORMS = {
 }  # fmt: skip
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("name", FORMS)
 def test_a_form_is_made_out(checked, name):
     source, words = FORMS[name]

@@ -31,6 +31,7 @@ PROSE = """article => {
 }"""
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("source", PAGES, ids=lambda path: path.stem)
 def test_page(page, source):
     """One test makes every check, since loading the page is most of the cost."""

@@ -50,6 +50,7 @@ def shown(notebook):
                 yield widget["state"].get("value", "")
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(("model", "path"), RUNS, ids=lambda value: getattr(value, "stem", value))
 def test_a_chapter_runs_and_says_whose_figures_it_shows(model, path, tmp_path):
     done = run_all(model, path, tmp_path)
