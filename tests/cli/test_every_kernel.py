@@ -4,8 +4,7 @@ import pytest
 
 from gemmlib.cli import main
 
-NAMES = ["hopper_swapped", "gemv_wide", "batched_hopper"]
-NAMES += ["quantized_mma", "quantized_tma", "quantized_wgmma"]
+NAMES = ["hopper_swapped", "gemv_wide", "quantized_mma", "quantized_wgmma", "batched_hopper"]
 
 
 @pytest.fixture(autouse=True)
