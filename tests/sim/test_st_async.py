@@ -43,3 +43,9 @@ def test_a_planted_fault_is_found(old, new, kind):
     source, out = SWAP.replace(old, new), np.zeros(64, "int32")
     report = launch(source, "swap", (2,), (32,), [out], arch="sm_90", backend="sim")
     assert [finding.kind for finding in report.findings] == [kind]
+
+
+def test_a_form_with_no_barrier_is_named_as_one_that_the_simulator_lacks():
+    source, out = SWAP.replace(", %3, [at]", ", %3"), np.zeros(64, "int32")
+    report = launch(source, "swap", (2,), (32,), [out], arch="sm_90", backend="sim")
+    assert not report.ok and "`st.async" in str(report) and "lacks" in str(report)

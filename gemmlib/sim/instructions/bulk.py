@@ -167,6 +167,8 @@ def _load(op: Instruction) -> Step:
 
 @instruction("st", "+async weak shared::cluster +mbarrier::complete_tx::bytes v2 v4")
 def _store_async(op: Instruction) -> Step:
+    if not op.types or len(op.operands) != 3:
+        raise op.unsupported()
     target, values, barrier = op.operands
     reads = [reader(op, value, op.types[0]) for value in items(values)]
 
