@@ -3,7 +3,7 @@
 PYTHON = .venv/bin/python
 # Chapters to run, such as CHAPTERS="naive coalesced". By default, all.
 CHAPTERS =
-# Of each slow test's cases: a sample of every fourth, or all. With a GPU they are quick.
+# Of each slow test's cases: a sample of a quarter, or all. With a GPU they are quick.
 CASES = $(if $(CUDA)$(CHAPTERS),all,sample)
 # Test processes.
 JOBS = auto

@@ -1,5 +1,4 @@
 import os
-from collections import defaultdict
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -7,6 +6,7 @@ from hypothesis import HealthCheck, settings
 from gemmlib.core.arch import ARCHS
 from gemmlib.dispatch.backends import target_arch, uses_gpu
 from gemmlib.gpu.device import cupy
+from tests.sample import beyond_the_sample
 
 settings.register_profile(
     "seeded",
@@ -41,15 +41,6 @@ def pytest_collection_modifyitems(config, items):
         left_out = beyond_the_sample(items)
         config.hook.pytest_deselected(items=list(left_out))
         items[:] = [item for item in items if item not in left_out]
-
-
-def beyond_the_sample(items):
-    """All but every fourth case of each test marked `sampled`."""
-    cases = defaultdict(list)
-    for item in items:
-        if item.get_closest_marker("sampled") and not item.get_closest_marker("skip"):
-            cases[item.path, item.originalname].append(item)
-    return {item for each in cases.values() for index, item in enumerate(each) if index % 4}
 
 
 @pytest.fixture
