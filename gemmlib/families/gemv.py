@@ -21,7 +21,6 @@ _TYPES = (("float16", "ieee"), ("bfloat16", "ieee"))
 _K_MAJOR = Needs(("row",), packed=False), Needs(("col",), packed=False), ANY_LAYOUT
 _IN_CHUNKS = ROWS, COLUMNS, ANY_LAYOUT
 _SWEEP = WeightSweep(tuple((1, n, 4096) for n in (1024, 4096, 14336, 28672)), "n")
-_OTHER_REGISTERS = 32  # for addresses and counters
 
 
 class Gemv(Config):
@@ -30,6 +29,7 @@ class Gemv(Config):
     name: ClassVar[str]
     source: ClassVar[Source]
     in_chunks: ClassVar[bool] = False  # loads 16 bytes at a time
+    other_registers: ClassVar[int] = 32  # for addresses and counters
     bn: int
 
     @property
@@ -52,7 +52,7 @@ class Gemv(Config):
 
     def broken_rules(self) -> Iterator[str]:
         yield from rules.block_size(self.threads)
-        room = min(REGISTERS_PER_SM // self.threads, MAX_REGISTERS) - _OTHER_REGISTERS
+        room = min(REGISTERS_PER_SM // self.threads, MAX_REGISTERS) - self.other_registers
         if self.registers > room:
             yield (
                 f"each of {self.threads} threads has about {room} registers for its chunks and "

@@ -12,7 +12,8 @@ from gemmlib.families.gemv import GEMV_STEPS
 from gemmlib.families.hopper import HOPPER_FP8, HOPPER_STEPS, HOPPER_SWAPPED
 from gemmlib.families.ladder import LADDER
 from gemmlib.families.mma import MMA_STEPS
-from gemmlib.families.quantized import QUANTIZED_KERNELS
+from gemmlib.families.quantized import QUANTIZED_MMA
+from gemmlib.families.quantized_hopper import QUANTIZED_TMA, QUANTIZED_WGMMA
 from gemmlib.families.simt import ANY_LAYOUT_KERNEL, FMA_KERNELS
 
 KERNELS = {
@@ -30,7 +31,9 @@ KERNELS = {
         HOPPER_FP8,
         EMULATED_FP32,
         *GEMV_STEPS,
-        *QUANTIZED_KERNELS,
+        QUANTIZED_MMA,
+        QUANTIZED_TMA,
+        QUANTIZED_WGMMA,
         *BATCHED_KERNELS,
     )
 }

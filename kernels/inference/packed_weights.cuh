@@ -2,6 +2,7 @@
 #pragma once
 #include "../common/chunks.cuh"
 #include "../common/numbers.cuh"
+#include "../ptx/prefetch.cuh"
 
 // region: layout
 // W (n, k) is cut into strips of 16 rows, and a strip into tiles of 512 bytes: a chunk for each
@@ -26,6 +27,25 @@ struct PackedWeights {
     }
 };
 // endregion
+
+// So many neighbouring values of k, out of a run of `most`, are sure to share a scale: a power of two.
+template <typename Weights>
+__device__ constexpr int values_per_scale(int most) {
+    constexpr int POWER = Weights::GROUP & -Weights::GROUP;
+    return POWER < most ? POWER : most;
+}
+
+// While a dependent launch waits for the kernel before it, DRAM can already send the first weights
+// to L2: 32 KB for a block of STRIPS strips, from k0 to at most k1. More would delay its first loads.
+template <int STRIPS, typename Weights>
+__device__ void prefetch_strip(const Weights& w, int strip, int k0, int k1) {
+    const int tile = k0 / Weights::TILE_K, group = k0 / Weights::GROUP;
+    const int tiles = min(min(k1 / Weights::TILE_K, w.tiles) - tile, 64 / STRIPS);
+    const int groups = min(tiles * Weights::TILE_K / Weights::GROUP + 1, w.groups - group);
+    if (strip >= w.strips || tiles <= 0 || groups <= 0) return;
+    prefetch_l2(w.codes + (int64(strip) * w.tiles + tile) * 32, 32 * tiles);
+    prefetch_l2(w.scales + (int64(strip) * w.groups + group) * 8, 8 * groups);
+}
 
 // A streaming load, which the caches evict first. So the weights do not push x out of L1.
 __device__ inline Chunk read_once(const Chunk* from) {

@@ -11,11 +11,17 @@ template <typename T, int BM, int BN, int WARPS, int UNROLL, int RESIDENT, typen
 __global__ void __launch_bounds__(WARPS * 32, RESIDENT)
 quantized_mma(int m, int k, const T* a, int lda, Weights w, Out out) {
     constexpr int TILE_K = Weights::TILE_K, TURN_K = UNROLL * TILE_K;
-    // So many neighbouring values of k are sure to share a scale: a power of two.
-    constexpr int POWER = Weights::GROUP & -Weights::GROUP, PART_K = POWER < TURN_K ? POWER : TURN_K;
+    constexpr int PART_K = values_per_scale<Weights>(TURN_K);
     const int warp = threadIdx.x / 32, group = threadIdx.x % 32 / 4, word = threadIdx.x % 4;
     const int first_token = blockIdx.y * BM, first_strip = blockIdx.x * (BN / 16);
     const auto x = GlobalView<T>{a, lda, m, k}.from(first_token + group, 8 * word);
+
+    if constexpr (PDL) {
+        if (threadIdx.x % 32 == 0) {
+            for (int i = warp; i < BN / 16; i += WARPS) prefetch_strip<BN / 16>(w, first_strip + i, 0, k);
+        }
+        wait_for_previous_kernel();
+    }
 
     float acc[BN / 16][BM / 8][4] = {};
 #pragma unroll 1

@@ -1,4 +1,4 @@
-// Packed weights on Hopper. It is a persistent kernel with the operands swapped: the tokens are
+// Packed weights on Hopper, for many tokens: a persistent kernel with the operands swapped. Tokens are
 // wgmma's B, in shared memory, and the weights its A, which may be in registers.
 #include "../common/tile_scheduler.cuh"
 #include "../common/transposed.cuh"
@@ -6,61 +6,7 @@
 #include "../hopper/staged_epilogue.cuh"
 #include "../ptx/griddepcontrol.cuh"
 #include "../ptx/setmaxnreg.cuh"
-#include "../ptx/tma_4d.cuh"
-#include "packed_weights.cuh"
-
-// a · b, for two values in each word.
-template <typename T>
-__device__ unsigned multiply_pairs(unsigned a, unsigned b) {
-    unsigned product;
-    if constexpr (is_float16<T>) asm("mul.f16x2 %0, %1, %2;" : "=r"(product) : "r"(a), "r"(b));
-    else asm("mul.bf16x2 %0, %1, %2;" : "=r"(product) : "r"(a), "r"(b));
-    return product;
-}
-
-// All that a block needs for BK values of k. GROUPS is the most groups that those can touch.
-template <typename T, int BM, int BN, int BK, int GROUPS, typename Weights>
-struct PackedStage {
-    static constexpr int STRIPS = BN / 16, TILES = BK / Weights::TILE_K;
-    TmaTile<T, BM, true, BM < 64 ? BM : 64> x[BK / 64];
-    Box<STRIPS * TILES * 4> codes;  // a tile is four of its rows
-    Vector<bfloat16, 2> scales[STRIPS][GROUPS][8];
-    static constexpr int BYTES = sizeof(x) + sizeof(codes) + sizeof(scales);
-
-    // Those of a lane's two rows at k0 + kk, where the stage begins at k0.
-    __device__ Vector<bfloat16, 2> scales_at(int strip, unsigned k0, int kk) const {
-        const int group = (k0 + kk) / Weights::GROUP - k0 / Weights::GROUP;
-        return scales[strip][GROUPS > 1 ? group : 0][threadIdx.x % 32 / 4];
-    }
-
-    // A warp's fragments for the 64 values of k from k0 + kk on: whole numbers, or SCALED ones.
-    template <bool SCALED>
-    __device__ void unpack(unsigned (&weights)[4][4], int strip, unsigned k0, int kk) {
-        // A small scale would lose bits as a float16, so it takes a power of two from the codes.
-        constexpr int SHIFT = SCALED && is_float16<T> ? Weights::BITS - 2 : 0;
-        constexpr int TILE_K = Weights::TILE_K;
-        const int lane = threadIdx.x % 32, place = lane % 8 * 4 + lane / 8;
-        unsigned words[4], factors[2];
-#pragma unroll
-        for (int step = 0; step < 4; ++step, kk += 16) {
-            if (kk % TILE_K == 0) {  // wgmma takes k in its true order, so four lanes trade words
-                const int tile = strip * TILES + kk / TILE_K;
-                ldmatrix<false>(words, codes.chunk(4 * tile + place / 8, place % 8));
-            }
-            unsigned (&regs)[4] = weights[step];
-            unpack_fragment<T, Weights::BITS, SHIFT>(regs, words, kk % TILE_K / 16);
-#pragma unroll
-            for (int i = 0; i < 4 * SCALED; ++i) {
-                if (i < 2 && (step == 0 || (step == 2 && Weights::GROUP % 64))) {
-                    const T factor = round_to<T>(widen(scales_at(strip, k0, kk).at[i]) * (1 << SHIFT));
-                    factors[i] = pack(factor, factor);
-                }
-                regs[i] = multiply_pairs<T>(regs[i], factors[i % 2]);
-            }
-            fence_operand(regs);
-        }
-    }
-};
+#include "packed_stage.cuh"
 
 // The consumers of later turns hand their accumulators to those of the first, `apart` warps away,
 // through their staging buffers.
@@ -90,9 +36,8 @@ quantized_wgmma(const __grid_constant__ TensorMap a_map, const __grid_constant__
                 const __grid_constant__ TensorMap scale_map, const __grid_constant__ TensorMap c_map,
                 TileScheduler<BN, BM> scheduler, Transposed<Out> out) {
     using Stage = PackedStage<T, BM, BN, BK, GROUPS, Weights>;
-    // So many neighbouring values of k are sure to share a scale. If there are registers for a sum
-    // over each such part, the scales wait for those sums.
-    constexpr int POWER = Weights::GROUP & -Weights::GROUP, PART_K = POWER < BK ? POWER : BK;
+    // If there are registers for a sum over each part with one scale, the scales wait for those sums.
+    constexpr int PART_K = values_per_scale<Weights>(BK);
     constexpr bool IN_PARTS = BK / PART_K * BM <= 32;
     constexpr int SIDES = BM > 64 ? 2 : 1;
     struct Storage {
@@ -124,14 +69,8 @@ quantized_wgmma(const __grid_constant__ TensorMap a_map, const __grid_constant__
             wait_for_previous_kernel();
             for (int k_tile = work.k_begin; k_tile < work.k_end; ++k_tile, state.advance()) {
                 Mbarrier& full_barrier = pipeline.producer_acquire(state, Stage::BYTES);
-                Stage& stage = shared.stages[state.stage];
-                const int k0 = k_tile * BK;
-                tma_load_2d(&stage.codes, &strips, 0, k_tile * Stage::TILES * 4, full_barrier);
-                tma_load_2d(stage.scales, &scale_map, k0 / Weights::GROUP * 8, strip, full_barrier);
-#pragma unroll
-                for (int kk = 0; kk < BK; kk += 64) {
-                    stage.x[kk / 64].load(a_map, work.col, k0 + kk, full_barrier);
-                }
+                shared.stages[state.stage].load(a_map, b_map, scale_map, work.col, strip, k_tile,
+                                                full_barrier);
             }
         });
     } else {  // a consumer

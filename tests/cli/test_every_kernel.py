@@ -4,7 +4,8 @@ import pytest
 
 from gemmlib.cli import main
 
-NAMES = ["hopper_swapped", "gemv_wide", "quantized_mma", "quantized_wgmma", "batched_hopper"]
+NAMES = ["hopper_swapped", "gemv_wide", "batched_hopper"]
+NAMES += ["quantized_mma", "quantized_tma", "quantized_wgmma"]
 
 
 @pytest.fixture(autouse=True)

@@ -17,7 +17,8 @@ from gemmlib.dispatch.call import multiply
 from gemmlib.dispatch.choice import make_choice
 from gemmlib.dispatch.recipe import Request, make_recipe
 from gemmlib.families.hopper import HOPPER
-from gemmlib.families.quantized import QUANTIZED_WGMMA
+from gemmlib.families.quantized import QUANTIZED_MMA
+from gemmlib.families.quantized_hopper import QUANTIZED_TMA, QUANTIZED_WGMMA
 from gemmlib.heuristics.default import MAX_WORKSPACE_BYTES
 from gemmlib.measure.studies.models import LINEAR
 from gemmlib.sim.backend import sim_backend
@@ -116,14 +117,15 @@ def test_any_shape_with_three_consumers_that_share_a(backend, m, n, k, kernel):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("packs", [False, True])
-def test_a_dependent_launch_sees_what_the_one_before_it_wrote(packs):
+@pytest.mark.parametrize("kernel", ["hopper", "quantized_mma", "quantized_tma", "quantized_wgmma"])
+def test_a_dependent_launch_sees_what_the_one_before_it_wrote(kernel):
     """Each product rotates the columns of the last, back to back in a graph."""
     if select_backend().arch.number != 90:
         pytest.skip("needs an sm_90 GPU")
     xp, start = select_backend().xp, whole_numbers(333, 1024).astype("float16")
     turn = xp.asarray(7 * np.roll(np.eye(1024, dtype="float16"), 1, axis=1))
-    options = {"kernel": "quantized_wgmma" if packs else "hopper", "pdl": 1, "alpha": 1 / 7}
+    options = {"kernel": kernel, "pdl": 1, "alpha": 1 / 7}
+    packs = kernel != "hopper"
     w, x, y = quantize(turn) if packs else turn, xp.asarray(start), xp.empty_like(turn[:333])
     gemm(x, w, y, **options)
     xp.cuda.Device().synchronize()
@@ -136,16 +138,25 @@ def test_a_dependent_launch_sees_what_the_one_before_it_wrote(packs):
     np.testing.assert_array_equal(x.get(), np.roll(start, 100, axis=1))
 
 
-@pytest.mark.parametrize("splits", [1, 2])
-@pytest.mark.parametrize("packs", [False, True])
-def test_a_dependent_launch_has_no_load_that_may_move_ahead_of_its_wait(packs, splits):
-    problem = Problem.dense(300, 512, 512, "float16" if packs else FLOAT8[0], orders=LINEAR)
-    if packs:
-        kernel, problem = QUANTIZED_WGMMA, problem.packed(Packing(4))
+@pytest.mark.parametrize(
+    ("kernel", "tiles"),
+    [
+        *(
+            (k, {"bm": 64, "bn": 64, "splits": s})
+            for k in (HOPPER, QUANTIZED_WGMMA)
+            for s in (1, 2)
+        ),
+        (QUANTIZED_MMA, {}),
+        (QUANTIZED_TMA, {}),
+    ],
+)
+def test_a_dependent_launch_has_no_load_that_may_move_ahead_of_its_wait(kernel, tiles):
+    problem = Problem.dense(300, 512, 512, "float16" if kernel.packed else FLOAT8[0], orders=LINEAR)
+    if kernel.packed:
+        problem = problem.packed(Packing(4))
     else:
-        kernel, problem = HOPPER, replace(problem, scale_a="one", scale_b="each")
-    tiles = {"bm": 64, "bn": 64, "pdl": 1, "splits": splits}
-    for launch in kernel.plan(replace(problem, bias=True), tiles, H100).launches:
+        problem = replace(problem, scale_a="one", scale_b="each")
+    for launch in kernel.plan(replace(problem, bias=True), tiles | {"pdl": 1}, H100).launches:
         code = build.ptx(launch.program, H100).text
         assert launch.dependent and "griddepcontrol.wait" in code and "ld.global.nc" not in code
 

@@ -73,6 +73,19 @@ def test_four_bits_take_a_quarter_and_a_little():
         ("sm_80", "bfloat16", 4, 96, {}),
         ("sm_80", "bfloat16", 8, None, {}),
         ("sm_80", "float16", 4, 256, {"kernel": "quantized_mma", "bm": 32, "bn": 64, "unroll": 1}),
+        ("sm_90", "float16", 4, 128, {}),
+        ("sm_90", "bfloat16", 8, 64, {"kernel": "quantized_mma", "pdl": 1}),
+        ("sm_90", "float16", 4, 128, {"kernel": "quantized_tma", "pdl": 1}),
+        ("sm_90", "bfloat16", 8, 96, {"kernel": "quantized_tma", "bn": 80, "cluster": 3}),
+        ("sm_90", "float16", 8, 32, {"kernel": "quantized_tma", "bm": 32, "cluster": 4}),
+        (
+            "sm_90",
+            "float16",
+            4,
+            64,
+            {"kernel": "quantized_tma", "bk": 128, "stages": 2, "producers": 2},
+        ),
+        ("sm_90", "bfloat16", 4, None, {"kernel": "quantized_tma", "bm": 8, "cluster": 1}),
         ("sm_90", "float16", 4, 32, {"kernel": "quantized_wgmma", "bm": 64}),
         ("sm_90", "bfloat16", 8, 96, {"kernel": "quantized_wgmma", "bm": 128, "splits": 2}),
         ("sm_90", "float16", 8, 128, {"kernel": "quantized_wgmma", "stages": 2}),
@@ -99,6 +112,16 @@ def test_ragged_products_are_exact(arch, dtype, bits, group, options, act_as):
             bias=bias, activation="relu", out_dtype="float32", **options,
         )  # fmt: skip
         np.testing.assert_array_equal(c, np.maximum(x @ b + 2 * old + bias, 0))
+
+
+@pytest.mark.gpu
+@settings(max_examples=25)
+@given(st.integers(1, 40), st.integers(1, 18_000), st.integers(1, 3000), widths, groups)
+def test_ragged_layers_of_any_width_are_exact(m, n, k, bits, group):
+    x, b = whole_numbers(m, k, most=1), on_a_grid(k, n, bits, group).astype("float32")
+    packed = quantize(select_backend().xp.asarray(b), bits=bits, group=group)
+    c = gemm(select_backend().xp.asarray(x, "float16"), packed, out_dtype="float32")
+    np.testing.assert_array_equal(c.get(), x.astype("float32") @ b)
 
 
 @settings(max_examples=8)
@@ -168,21 +191,37 @@ def test_bad_input_is_named(call, error, message):
     st.one_of(st.integers(1, 70), st.integers(1, 3_000_000)),
     *[st.integers(1, 40_000)] * 2,
     widths,
+    groups,
     st.sampled_from(list(ARCHS.values())),
     st.booleans(),
 )
-def test_every_shape_gets_a_legal_plan(m, n, k, bits, arch, tensor_cores):
-    problem = Problem.dense(m, n, k, "float16").packed(Packing(bits))
+def test_every_shape_gets_a_legal_plan(m, n, k, bits, group, arch, tensor_cores):
+    problem = Problem.dense(m, n, k, "float16").packed(Packing.checked(bits, group, k))
     arch = replace(arch, tensor_cores=tensor_cores or arch.number > 75)
     for piece in make_recipe(Request.of_problem("auto", {}, problem), arch).pieces:
         assert piece.plan.workspace_bytes <= MAX_WORKSPACE_BYTES
         assert (len(piece.cols), len(piece.depth)) == (n, k)
 
 
-@pytest.mark.parametrize("m", [1, 16, 32, 2048])
-def test_a_large_layer_stays_in_registers(m):
-    choice, h100 = choose(m, 28672, 8192, dtype="float16", bits=4, arch="sm_90"), ARCHS["sm_90"]
-    problem = choice.kernel.dense_problem(m, 28672, 8192, "float16")
+@pytest.mark.parametrize("m", [1, 16, 32])
+@pytest.mark.parametrize(("bits", "group"), [(4, 128), (4, 32), (8, 32), (4, 96)])
+def test_a_few_tokens_on_hopper_get_at_most_one_block_for_each_sm(m, bits, group):
+    h100 = ARCHS["sm_90"]
+    for n in range(7, 12_000 if m == 32 else 33_000, 499):
+        problem = Problem.dense(m, n, 4096, "float16").packed(Packing(bits, group))
+        (piece,) = make_recipe(Request.of_problem("auto", {}, problem), h100).pieces
+        (launch,) = piece.plan.launches
+        assert launch.dependent and np.prod(launch.grid) <= h100.sm_count
+        assert launch.block[0] == 1024 or 2 * launch.shared_bytes > h100.shared_per_block
+
+
+@pytest.mark.parametrize(
+    ("m", "n", "k"),
+    [*((m, 28672, 8192) for m in (1, 16, 32, 2048)), (8, 4096, 4096), (32, 5120, 5120)],
+)
+def test_a_large_layer_stays_in_registers(m, n, k):
+    choice, h100 = choose(m, n, k, dtype="float16", bits=4, arch="sm_90"), ARCHS["sm_90"]
+    problem = choice.kernel.dense_problem(m, n, k, "float16")
     (launch,) = choice.kernel.plan(problem, choice.tiles, h100).launches
     of_the_epilogue = 16 if m == 2048 else 0  # when it reads the old C
     assert build.binary(launch.program, h100).local_bytes <= of_the_epilogue

@@ -1,10 +1,15 @@
-"""Stores into another block's shared memory."""
+"""Stores into another block's shared memory, as the sum over a cluster makes them."""
 
 import numpy as np
 import pytest
 
-from gemmlib import launch
+from gemmlib import gemm, launch, quantize
+from gemmlib.families.registry import find
+from gemmlib.sim.faults import KernelFault
+from tests.plans import edited
+from tests.products import matrix
 
+SUM = "inference/cluster_sum.cuh"
 SWAP = """
 #include "mbarrier.cuh"
 __global__ void __cluster_dims__(2) swap(int* out) {
@@ -32,17 +37,19 @@ def test_single_words_reach_the_other_block(act_as):
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "kind"),
+    ("file", "old", "new", "kind", "rule"),
     [
-        ("mbarrier_wait(landed, 0);", "", "race"),
-        ("landed, 128", "landed, 144", "deadlock"),
-        ("cluster_sync();", "__syncthreads();", "race"),
+        (SUM, "mbarrier_wait(landed, 0);", "", "race", "not_landed"),
+        (SUM, "sizeof(shares[0]))", "sizeof(shares[0]) + 16)", "deadlock", "bytes"),
+        ("inference/quantized_tma.cu", "cluster_sync_relaxed();", "{}", "race", "barrier_init"),
     ],
 )
-def test_a_planted_fault_is_found(old, new, kind):
-    source, out = SWAP.replace(old, new), np.zeros(64, "int32")
-    report = launch(source, "swap", (2,), (32,), [out], arch="sm_90", backend="sim")
-    assert [finding.kind for finding in report.findings] == [kind]
+def test_a_planted_fault_is_found(file, old, new, kind, rule, monkeypatch):
+    monkeypatch.setenv("GEMMLIB_BACKEND", "sim")
+    kernel = edited(find("quantized_tma"), file, lambda text: text.replace(old, new))
+    with pytest.raises(KernelFault) as caught:
+        gemm(matrix(16, 512, "float16"), quantize(matrix(512, 64)), kernel=kernel)
+    assert (caught.value.kind, caught.value.rule) == (kind, rule)
 
 
 def test_a_form_with_no_barrier_is_named_as_one_that_the_simulator_lacks():

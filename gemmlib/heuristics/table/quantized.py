@@ -1,23 +1,33 @@
-"""Defaults for quantized weights. The rules were fitted on an H100, to a dozen shapes of layer."""
+"""Defaults for quantized weights. The rules were fitted on an H100, to twenty shapes of layer."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 from gemmlib.core.arch import Arch
 from gemmlib.core.instructions import Family, instruction_for
+from gemmlib.core.packing import STRIP
 from gemmlib.core.plan import ceil_div
 from gemmlib.core.problem import Problem
 from gemmlib.core.tiles import Tiles
-from gemmlib.families.quantized import QUANTIZED_MMA, QUANTIZED_WGMMA, QuantizedWgmma
+from gemmlib.families.quantized import QUANTIZED_MMA, packing_of
+from gemmlib.families.quantized_hopper import QUANTIZED_TMA, QUANTIZED_WGMMA, QuantizedWgmma
 from gemmlib.heuristics.default import Default, Option, Pick
 from gemmlib.heuristics.rounds import quickest
 
 _WARPS_PER_SM = {8: 32, 16: 24, 32: 16}  # that have room, by a block's tokens
 _MOST_PARTIALS = 8192  # a block's warps × bm × bn, which meet in shared memory
-_LARGE_LAYER = 20e6  # weights, from which wgmma's slower start pays for 16 tokens
+_HUGE_LAYER = 150e6  # weights, from which a kernel's start and end hardly count
+_MOST_STRIPS = {8: 16, 16: 16, 32: 6}  # for each SM, by a block's tokens; beyond, wgmma is faster
+_SMS_OUTSIDE_FOURS = 12  # an H100's 132 SMs hold only 30 clusters of four
+_PIPELINES: dict[int, Tiles] = {  # for a block of up to so many strips
+    3: {"bk": 128, "stages": 12, "turns": 4, "producers": 4},
+    4: {"bk": 256, "stages": 6, "turns": 2, "producers": 2},
+    5: {"bk": 256, "stages": 6, "turns": 3, "producers": 1},
+    9: {"bk": 256, "stages": 4, "turns": 2, "producers": 1},
+    16: {"bk": 128, "stages": 4, "turns": 1, "producers": 1},
+}
 _SECOND_KERNEL, _SLICE = 50_000, 20_000  # weights that an SM could have read in that time
 _SMS_TO_FILL_DRAM = 102
-_SHALLOW = 1.2  # times as long, for a narrow block whose stages are not deep
 _WGMMA_RATE = 1800.0  # multiply-adds in a cycle, on one SM
 _WGMMA_OPTIONS = (
     Option({"bm": 256, "bn": 128, "bk": 64, "stages": 4}),
@@ -47,33 +57,64 @@ def _on_mma(_entry: Default, p: Problem, arch: Arch) -> Pick:
 def _shares(p: Problem, sms: int) -> Iterator[tuple[float, Tiles]]:
     """Ways to deal out the weights, each with its time as the number that an SM would unpack."""
     few = p.m <= 32
-    for bn, resident in ((64, 2), (256, 1), (192, 1)) if few else ((256, 1), (192, 1), (128, 1)):
+    least = few * p.n * p.k / _SMS_TO_FILL_DRAM
+    if few and p.n <= 128 * sms:
+        yield max(128 * p.k, least), {"bn": 128, "splits": 1, "turns": 2}
+    for bn in (256, 192) if few else (256, 192, 128):
         tiles = max(ceil_div(p.n, bn), 1)
-        splits = max(min(resident * sms // tiles, p.k // 512), 1)
-        if bn > 64 or splits > 1:
-            weights = ceil_div(tiles * splits, sms) * bn * p.k / splits
-            time = max(weights, few * p.n * p.k / _SMS_TO_FILL_DRAM)
-            time += (_SECOND_KERNEL + _SLICE * splits) * (splits > 1)
-            yield time, {"bn": bn, "splits": splits}
+        splits = max(min(sms // tiles, p.k // 512), 1)
+        time = max(ceil_div(tiles * splits, sms) * bn * p.k / splits, least)
+        yield time + (_SECOND_KERNEL + _SLICE * splits) * (splits > 1), {"bn": bn, "splits": splits}
 
 
-def _in_turns(p: Problem, sms: int) -> Iterator[tuple[float, Tiles]]:
-    """Likewise, with K whole and one block for an SM. A narrow one wants deep stages."""
-    for bn in (64, 128) if p.m <= 32 else ():
-        if p.n <= bn * sms:
-            time, deep = max(bn, p.n / _SMS_TO_FILL_DRAM) * p.k, bn == 64 and p.m <= 16
-            tiles = {"bn": bn, "splits": 1, "turns": 2, "bk": 256 if deep else 128}
-            yield time * (_SHALLOW if bn == 64 and not deep else 1), tiles
+def _strips(p: Problem, blocks: int) -> int:
+    """For each of at most so many blocks."""
+    return max(ceil_div(p.n, STRIP * max(blocks, 1)), 1)
 
 
-def _on_wgmma(entry: Default, p: Problem, arch: Arch) -> Pick | None:
-    if p.m <= (8 if p.n * p.k >= _LARGE_LAYER else 16):
+def _all_at_once(p: Problem, arch: Arch) -> Pick:
+    """A block for each SM, with so many warps that a short K needs only one turn of each."""
+    bn, warps = STRIP * _strips(p, arch.sm_count), 4
+    while warps < 32 and 128 * warps < p.k:
+        warps *= 2
+    reason = f"{ceil_div(p.n, bn)} blocks of {warps} warps read the weights, on {arch.sm_count} SMs"
+    return Pick({"bm": 8, "bn": bn, "warps": warps, "unroll": 2, "pdl": 1}, reason, QUANTIZED_MMA)
+
+
+def _on_tma(p: Problem, arch: Arch, bm: int) -> Pick:
+    """A block for each SM. Narrow ones split K, to read less of x or to share W out more evenly."""
+    sms = arch.sm_count
+    strips, in_pairs, cluster = _strips(p, sms), _strips(p, sms // 2), 1
+    if p.k > 512 and in_pairs == 1:
+        strips, cluster = max(_strips(p, (sms - _SMS_OUTSIDE_FOURS) // 4), 32 // bm), 4
+    elif p.k > 512 and (strips <= 2 or (strips <= 4 and in_pairs < 2 * strips)):
+        strips, cluster = in_pairs, 2
+    tiles = next(pipeline for most, pipeline in _PIPELINES.items() if strips <= most)
+    tiles = tiles | {"bm": bm, "bn": STRIP * strips, "cluster": cluster, "pdl": 1}
+    if packing_of(p).bits == 8:
+        tiles["bk"] = 128
+    blocks = ceil_div(p.n, STRIP * strips) * cluster
+    how = f" in clusters of {cluster}" * (cluster > 1)
+    reason = f"{blocks} blocks{how} read the weights, on {sms} SMs"
+    return Pick(tiles, reason, QUANTIZED_TMA)
+
+
+def _on_hopper(entry: Default, p: Problem, arch: Arch) -> Pick | None:
+    bm, strips = next((n for n in _MOST_STRIPS if p.m <= n), 0), _strips(p, arch.sm_count)
+    if bm == 8 and strips <= 2:
+        return _all_at_once(p, arch)
+    if bm == 8 and (p.n * p.k >= _HUGE_LAYER or strips > _MOST_STRIPS[bm]):
         return None
+    if bm and strips <= _MOST_STRIPS[bm]:
+        return _on_tma(p, arch, bm)
+    return _on_wgmma(entry, p, arch)
+
+
+def _on_wgmma(entry: Default, p: Problem, arch: Arch) -> Pick:
     if p.m > 64:
         pick = quickest(entry, p, arch, _WGMMA_RATE)
     else:
-        ways = *_in_turns(p, arch.sm_count), *_shares(p, arch.sm_count)
-        _, tiles = min(ways, key=lambda way: way[0])
+        _, tiles = min(_shares(p, arch.sm_count), key=lambda way: way[0])
         blocks = ceil_div(p.n, tiles["bn"]) * tiles["splits"]
         tiles = {"bm": next(bm for bm in (16, 32, 64) if p.m <= bm), "bk": 128} | tiles
         pick = Pick(tiles, f"{blocks:,} blocks read the weights, on {arch.sm_count} SMs")
@@ -83,7 +124,7 @@ def _on_wgmma(entry: Default, p: Problem, arch: Arch) -> Pick | None:
 def _stages(p: Problem, arch: Arch, tiles: Tiles) -> int:
     """Enough that a block meant to have an SM to itself does not get a second beside it."""
     turns, bn = tiles.get("turns", 1), tiles["bn"]
-    room = arch.shared_per_block // (2 if (bn, turns) == (64, 1) else 1) - 1024
+    room = arch.shared_per_block - 1024
     for stages in range(8 if turns > 1 else _MOST_STAGES + (bn == 192), 1, -turns):
         if QuantizedWgmma(problem=p, arch=arch, **tiles | {"stages": stages}).shared_bytes <= room:
             break
@@ -99,7 +140,7 @@ def _entry(arch: int, dtype: str, family: Family) -> Default:
     )  # fmt: skip
     if family == "mma.sync":
         return entry
-    return replace(entry, kernel=QUANTIZED_WGMMA, options=_WGMMA_OPTIONS, refine=_on_wgmma)
+    return replace(entry, kernel=QUANTIZED_WGMMA, options=_WGMMA_OPTIONS, refine=_on_hopper)
 
 
 ENTRIES = (

@@ -12,6 +12,15 @@ Batches = tuple[tuple[int, int, int, int], ...]  # (matrices, m, n, k)
 
 GEMV_TOKENS = 1, 4, 16
 _LARGE_GPU = 4096  # its `large_side`; others get smaller problems
+_LAYERS = (
+    (28672, 4096), (4096, 14336), (10240, 8192), (8192, 8192), (5120, 5120), (6144, 4096),
+    (4096, 4096),
+)  # fmt: skip
+# No rule may be fitted to these.
+_OTHER_LAYERS = (
+    (22016, 4096), (15360, 5120), (3584, 18944), (12288, 4096), (6656, 6656), (9216, 3072),
+    (3072, 8192), (4608, 3584),
+)  # fmt: skip
 _BATCHES: Batches = (
     (8, 2048, 2048, 2048), (96, 1024, 1024, 64), (96, 1024, 64, 1024), (256, 128, 128, 128),
     (4096, 32, 32, 32), (100_000, 8, 8, 8), (64, 197, 197, 64),
@@ -45,13 +54,40 @@ def _by_tokens(side: int) -> list[Entry]:
 
 
 def _by_layer(_side: int) -> list[Entry]:
-    shapes = (28672, 4096), (4096, 14336), (10240, 8192), (8192, 8192), (6144, 4096), (4096, 4096)
-    layers = *((n, k, 4) for n, k in shapes), (28672, 4096, 8)
+    layers = *((n, k, 4) for n, k in _LAYERS), (28672, 4096, 8)
     return [
         _packed(f"{m}×{n}×{k}, {bits} bits", m, n, k, bits)
         for n, k, bits in layers
         for m in (1, 16)
     ]
+
+
+def _other_layers(_side: int) -> list[Entry]:
+    return [_packed(f"{m}×{n}×{k}", m, n, k) for n, k in _OTHER_LAYERS for m in (1, 8, 16)]
+
+
+def _levers(_side: int) -> list[Entry]:
+    """One block for each of an H100's SMs, as nearly as each way allows."""
+    small = {"bk": 128, "stages": 12, "turns": 4, "pdl": 1}
+    entries = []
+    for n, k, strips, pair in (
+        (5120, 5120, 3, {"bn": 80, "stages": 6, "turns": 3, "pdl": 1}),
+        (4096, 4096, 2, {"bn": 64, "stages": 6, "producers": 2, "pdl": 1}),
+        (2048, 8192, 1, small | {"bn": 32, "producers": 4}),
+    ):
+        whole = small | {"bn": 16 * strips, "cluster": 1}
+        ways = (
+            ("x from L2", "quantized_mma", {"bn": 16 * strips, "warps": 8 if strips > 2 else 16}),
+            ("TMA", "quantized_tma", whole),
+            ("4 producers", "quantized_tma", whole | {"producers": 4}),
+            ("clusters", "quantized_tma", pair),
+        )
+        problem = _linear(16, n, k).packed(Packing(4))
+        entries += [
+            Entry(f"{n}×{k}: {way}", kernel, problem, tiles=tiles, cold=True)
+            for way, kernel, tiles in ways
+        ]
+    return entries
 
 
 def _batches(batches: Batches, dtype: str) -> Callable[[int], list[Entry]]:
@@ -66,6 +102,8 @@ STUDIES = (
     comparison("gemv_steps", "The GEMV ladder on 6144 × 4096 weights", _gemv_steps),
     comparison("quantized_tokens", "4-bit weights, by the number of tokens", _by_tokens),
     comparison("quantized_layers", "Quantized weights of other shapes", _by_layer),
+    comparison("other_quantized_layers", "4-bit weights of yet other shapes", _other_layers),
+    comparison("quantized_levers", "16 tokens on small layers of 4-bit weights", _levers),
     comparison("batches_fp16", "Batches in FP16", _batches(_BATCHES, "float16")),
     comparison("batches_fp32", "Batches in FP32", _batches(_BATCHES, "float32")),
     comparison("other_batches_fp16", "Other batches in FP16", _batches(_OTHER_BATCHES, "float16")),

@@ -43,6 +43,7 @@ KEY_INSTRUCTIONS = {
     "gemv_wide": ["LDG.E.128", "SHFL.BFLY"],
     "gemv_mma": ["LDG.E.128", HMMA],
     "quantized_mma": ["LDG.E.EF.128", "LOP3", HMMA],
+    "quantized_tma": ["UTMALDG", "LDSM", "STAS", HMMA],
     "quantized_wgmma": ["LDSM", HGMMA],
     "batched_fma": WIDE,
     "batched_mma": [HMMA],

@@ -4,6 +4,9 @@ from gemmlib import choose
 from gemmlib.book.evidence import recorded
 from gemmlib.book.pictures import rounding
 from gemmlib.book.pictures.layer_roofline import ceilings
+from gemmlib.core.arch import ARCHS
+from gemmlib.core.packing import Packing
+from gemmlib.core.plan import ceil_div
 from tests.site.claims.recorded import Sweep, claim, rows
 
 GROUPS = rounding.record()["groups"]
@@ -32,10 +35,35 @@ def test_the_ridge():
     assert 80 < peak / bandwidth / 3.88 < 100
 
 
-@claim("for more than 8 tokens on a large layer, an H100 gets another kernel")
-def test_the_other_kernel():
-    choices = (choose(m, 14336, 4096, dtype="float16", bits=4, arch="sm_90") for m in (8, 9))
-    assert [choice.kernel.name for choice in choices] == ["quantized_mma", "quantized_wgmma"]
+def lever(layer, way):
+    return rows("quantized_levers", label=f"{layer}: {way}")[0]["gflops"]
+
+
+@claim("Here that is two", "one thread cannot start their copies fast enough")
+def test_the_producers():
+    assert ceil_div(4096 // 16, ARCHS["sm_90"].sm_count) == 2
+    assert lever("4096×4096", "4 producers") > 1.2 * lever("4096×4096", "TMA")
+
+
+@claim("On this layer that gains next to nothing", "it gains a great deal")
+def test_the_clusters():
+    square, narrow = (
+        lever(layer, "clusters") / lever(layer, "4 producers")
+        for layer in ("4096×4096", "2048×8192")
+    )
+    assert 0.97 < square < 1.05 and narrow > 1.25
+
+
+@claim("is under 9 MB, and DRAM can send that in 3 µs")
+def test_the_bytes_of_a_small_layer():
+    nbytes, (roof,) = Packing().extent(4096, 4096).nbytes, rows("roofline")
+    assert 8e6 < nbytes < 9e6 and round(nbytes / roof["bandwidth"] / 1e3) == 3
+
+
+@claim("From a few dozen tokens on, `mma.sync` cannot keep up")
+def test_the_two_hopper_kernels():
+    choices = (choose(m, 14336, 4096, dtype="float16", bits=4, arch="sm_90") for m in (16, 32))
+    assert [choice.kernel.name for choice in choices] == ["quantized_tma", "quantized_wgmma"]
 
 
 @claim(

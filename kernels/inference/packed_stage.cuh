@@ -1,0 +1,78 @@
+// One stage of a Hopper pipeline for packed weights: how TMA fills it, and how a warp unpacks it.
+#pragma once
+#include "../hopper/tma_tile.cuh"
+#include "../ptx/ldmatrix.cuh"
+#include "../ptx/tma_4d.cuh"
+#include "packed_weights.cuh"
+
+// a · b, for two values in each word.
+template <typename T>
+__device__ unsigned multiply_pairs(unsigned a, unsigned b) {
+    unsigned product;
+    if constexpr (is_float16<T>) asm("mul.f16x2 %0, %1, %2;" : "=r"(product) : "r"(a), "r"(b));
+    else asm("mul.bf16x2 %0, %1, %2;" : "=r"(product) : "r"(a), "r"(b));
+    return product;
+}
+
+// All that a block needs for BK values of k. GROUPS is the most groups that those can touch.
+template <typename T, int BM, int BN, int BK, int GROUPS, typename Weights>
+struct PackedStage {
+    static constexpr int STRIPS = BN / 16, TILES = BK / Weights::TILE_K;
+    TmaTile<T, BM, true, BM < 64 ? BM : 64> x[BK / 64];
+    Box<STRIPS * TILES * 4> codes;  // a tile is four of its rows
+    Vector<bfloat16, 2> scales[STRIPS][GROUPS][8];
+    static constexpr int BYTES = sizeof(x) + sizeof(codes) + sizeof(scales);
+
+    // One thread calls this.
+    __device__ void load(const TensorMap& x_map, const TensorMap& code_map, const TensorMap& scale_map,
+                         int first_token, int first_strip, int k_tile, Mbarrier& barrier) {
+        const MatrixMap strips{&code_map, first_strip, 0};
+        const int k0 = k_tile * BK;
+        tma_load_2d(&codes, &strips, 0, k_tile * TILES * 4, barrier);
+        tma_load_2d(scales, &scale_map, k0 / Weights::GROUP * 8, first_strip, barrier);
+#pragma unroll
+        for (int kk = 0; kk < BK; kk += 64) x[kk / 64].load(x_map, first_token, k0 + kk, barrier);
+    }
+
+    // mma.sync's B for 8 tokens from 8 · j on, and the two k-steps from kk on.
+    __device__ void load_tokens(unsigned (&regs)[4], int j, int kk) {
+        const int lane = threadIdx.x % 32;
+        // Flipping bit 6 leads four chunks on, whatever the swizzle. The rest is a constant offset.
+        const size_t first = size_t(x[0].boxes[0].chunk(lane % 8, lane / 8)) ^ kk % 64 * 2;
+        ldmatrix<false>(regs, reinterpret_cast<char*>(first) + 128 * (kk / 64 * BM + 8 * j));
+    }
+
+    // Those of a lane's two rows at k0 + kk, where the stage begins at k0.
+    __device__ Vector<bfloat16, 2> scales_at(int strip, unsigned k0, int kk) const {
+        const int group = (k0 + kk) / Weights::GROUP - k0 / Weights::GROUP;
+        return scales[strip][GROUPS > 1 ? group : 0][threadIdx.x % 32 / 4];
+    }
+
+    // A warp's fragments for the 64 values of k from k0 + kk on: whole numbers, or SCALED ones.
+    template <bool SCALED>
+    __device__ void unpack(unsigned (&weights)[4][4], int strip, unsigned k0, int kk) {
+        // A small scale would lose bits as a float16, so it takes a power of two from the codes.
+        constexpr int SHIFT = SCALED && is_float16<T> ? Weights::BITS - 2 : 0;
+        constexpr int TILE_K = Weights::TILE_K;
+        const int lane = threadIdx.x % 32, place = lane % 8 * 4 + lane / 8;
+        unsigned words[4], factors[2];
+#pragma unroll
+        for (int step = 0; step < 4; ++step, kk += 16) {
+            if (kk % TILE_K == 0) {  // wgmma takes k in its true order, so four lanes trade words
+                const int tile = strip * TILES + kk / TILE_K;
+                ldmatrix<false>(words, codes.chunk(4 * tile + place / 8, place % 8));
+            }
+            unsigned (&regs)[4] = weights[step];
+            unpack_fragment<T, Weights::BITS, SHIFT>(regs, words, kk % TILE_K / 16);
+#pragma unroll
+            for (int i = 0; i < 4 * SCALED; ++i) {
+                if (i < 2 && (step == 0 || (step == 2 && Weights::GROUP % 64))) {
+                    const T factor = round_to<T>(widen(scales_at(strip, k0, kk).at[i]) * (1 << SHIFT));
+                    factors[i] = pack(factor, factor);
+                }
+                regs[i] = multiply_pairs<T>(regs[i], factors[i % 2]);
+            }
+            fence_operand(regs);
+        }
+    }
+};
