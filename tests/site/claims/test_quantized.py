@@ -45,13 +45,13 @@ def test_the_producers():
     assert lever("4096×4096", "4 producers") > 1.2 * lever("4096×4096", "TMA")
 
 
-@claim("On this layer that gains next to nothing", "it gains a great deal")
+@claim("On this layer that gains next to nothing", "it gains about a fifth")
 def test_the_clusters():
     square, narrow = (
         lever(layer, "clusters") / lever(layer, "4 producers")
         for layer in ("4096×4096", "2048×8192")
     )
-    assert 0.97 < square < 1.05 and narrow > 1.25
+    assert 0.97 < square < 1.05 and 1.15 < narrow < 1.3
 
 
 @claim("is under 9 MB, and DRAM can send that in 3 µs")
@@ -76,13 +76,21 @@ def test_where_the_gain_ends():
     assert gain[32] > 3 and 1 < gain[128] < 2 and max(gain[512], gain[2048]) < 1.01
 
 
-@claim("A smaller layer gains less")
+@claim(
+    "A small layer stays further from the memory's limit",
+    "most small layers gain about 3",
+    "The square of 4096 gains more, but only because cuBLAS is slow on it",
+)
 def test_small_layers():
     for m in (1, 16):
-        large, small = (
-            rows("quantized_layers", m=m, n=n, k=4096, bits=4)[0] for n in (28672, 4096)
+        large, square, *small = (
+            rows("quantized_layers", m=m, n=n, k=k, bits=4)[0]
+            for n, k in ((28672, 4096), (4096, 4096), (5120, 5120), (6144, 4096))
         )
-        assert small["vs_cublas"] < 0.95 * large["vs_cublas"]
+        assert all(row["gflops"] < 0.85 * large["gflops"] for row in (square, *small))
+        for row in small:
+            assert round(row["vs_cublas"]) == 3 and square["vs_cublas"] > row["vs_cublas"]
+            assert square["gflops"] / square["vs_cublas"] < 0.9 * row["gflops"] / row["vs_cublas"]
 
 
 @claim("at its best with a `bm` that just holds the tokens", "nearly all its lead by 64")
