@@ -78,8 +78,8 @@ def test_where_the_gain_ends():
 
 @claim(
     "A small layer stays further from the memory's limit",
-    "most small layers gain about 3",
-    "The square of 4096 gains more, but only because cuBLAS is slow on it",
+    "5120 × 5120 gains only about 3",
+    "The square of 4096 gains more, but that is because cuBLAS is slow on it",
 )
 def test_small_layers():
     for m in (1, 16):
