@@ -42,12 +42,17 @@ def launch(
 ) -> Launch:
     """`instance<<<grid, threads, shared_bytes>>>(arguments)`, with the arguments by name."""
     macros = {name: int(value) for name, value in (defines or {}).items()}
-    if shared_bytes:
-        macros["DYNAMIC_SHARED_BYTES"] = shared_bytes
     checked, entry = _with_assertions(source, instance, tuple(_types_of(arguments)))
     program = Program(checked, entry, tuple(macros.items()), arch_specific, instance)
     values, names = tuple(arguments.values()), tuple(arguments)
-    return Launch(program, grid, (threads, 1, 1), values, shared_bytes, names)
+    plain = Launch(program, grid, (threads, 1, 1), values, names=names)
+    return with_shared_bytes(plain, shared_bytes) if shared_bytes else plain
+
+
+def with_shared_bytes(plain: Launch, nbytes: int) -> Launch:
+    """The launch with dynamic shared memory, whose size the kernel can check as it compiles."""
+    defines = (*plain.program.defines, ("DYNAMIC_SHARED_BYTES", nbytes))
+    return replace(plain, program=replace(plain.program, defines=defines), shared_bytes=nbytes)
 
 
 def dependent(plain: Launch) -> Launch:

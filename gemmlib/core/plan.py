@@ -123,6 +123,7 @@ class Launch:
     shared_bytes: int = 0  # dynamic shared memory
     names: tuple[str, ...] = ()  # of `args`, for a built-in kernel
     dependent: bool = False  # may start while the kernel before it ends, and waits for that itself
+    cluster: Dim3 | None = None  # its shape, for a kernel that has no __cluster_dims__
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from gemmlib.core.plan import Argument, Plan, Struct, TensorMapSpec, ceil_div
 from gemmlib.core.problem import RESULT_TYPES, Problem, any_layouts
 from gemmlib.core.source import Source, read_source
 from gemmlib.core.templates import TemplateArgument, template
+from gemmlib.families.cluster_pipeline import MAX_CLUSTER, MAX_STAGES
 from gemmlib.families.epilogue import EpiloguePlan, plan_epilogue
 from gemmlib.families.fma_mainloop import FmaMainloop
 from gemmlib.families.hopper import HOPPER, Hopper
@@ -68,10 +69,9 @@ class BatchedMma(TensorCoreMainloop):
 
 class BatchedHopper(Hopper):
     bn: int = tile(128, (64, 128, 256))
-    stages: int = tile(4, least=2)
+    stages: int = tile(4, least=2, most=MAX_STAGES)
     splits: int = tile(1, most=1)
-    cluster: int = tile(1, (1, 2), most=2)
-    sideways: int = tile(0, least=0, most=0)
+    cluster: int = tile(1, (1, 2), most=MAX_CLUSTER)
 
     def _adjust_map(self, matrix: TensorMapSpec) -> TensorMapSpec:
         """Adds the batch's dimensions. One along which the matrix is shared has length 1."""
@@ -89,8 +89,7 @@ class BatchedHopper(Hopper):
         return Struct.of(tiles=tiles, batch=batch_argument(batch_axes(self.problem, _MAP_AXES)))
 
     def _trailing_template_arguments(self, out: EpiloguePlan) -> dict[str, TemplateArgument]:
-        scheduler = template("BatchScheduler", BM=self.bm, BN=self.bn, CLUSTER=self.cluster)
-        return super()._trailing_template_arguments(out) | {"Scheduler": scheduler}
+        return super()._trailing_template_arguments(out) | {"Scheduler": "BatchScheduler"}
 
 
 class BatchedTiny(Config):

@@ -1,17 +1,22 @@
-"""`dmma`: FP64 on the tensor cores."""
+"""FP64 on the tensor cores: `dmma`, and on Hopper `dmma_tma`."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
 
 from gemmlib.core import tile_rules
 from gemmlib.core.arch import Arch
 from gemmlib.core.config import tile
 from gemmlib.core.kernel import Kernel, Sweep
-from gemmlib.core.plan import Plan
+from gemmlib.core.plan import Argument, Plan
 from gemmlib.core.problem import ANY_LAYOUT, Problem
 from gemmlib.core.source import read_source
-from gemmlib.core.templates import template
+from gemmlib.core.templates import TemplateArgument, template
 from gemmlib.core.tiles import Tiles
+from gemmlib.families import tma
 from gemmlib.families.chunked_copies import ROWS_OR_COLUMNS
+from gemmlib.families.cluster_pipeline import MAX_CLUSTER, MAX_STAGES, ClusterPipeline
 from gemmlib.families.epilogue import SUM_SLICES, plan_epilogue
 from gemmlib.families.kernel_arguments import block_order_argument
 from gemmlib.families.mma import MultiStage
@@ -67,6 +72,40 @@ class Dmma(MultiStage):
         return self._plan(_DMMA, instance, order, out)
 
 
+class DmmaTma(ClusterPipeline):
+    name = "dmma_tma"
+    bm: int = tile_side(128, most=256)
+    bn: int = tile_side(128, (64, 128), most=256)
+    wm: int = tile_side(32, most=128)
+    wn: int = tile_side(64, (32, 64), most=128)
+    stages: int = tile(6, (3, 6), least=2, most=MAX_STAGES)
+    cluster: int = tile(1, (1, 2), most=MAX_CLUSTER)
+
+    @property
+    def consumer_warps(self) -> int:
+        return self.bm // self.wm * (self.bn // self.wn)
+
+    def broken_rules(self) -> Iterator[str]:
+        if self.wm % 16 or self.wn % 16:
+            yield "wm and wn must be multiples of 16: a warp reads squares of 16 × 16"
+        yield from tile_rules.multiple(bm=self.bm, wm=self.wm)
+        yield from tile_rules.multiple(bn=self.bn, wn=self.wn)
+        if self.consumer_warps not in (4, 8):
+            yield f"the tile must be divided among 4 or 8 warps, not {self.consumer_warps}"
+        if self.wm * self.wn > 64 * 32:
+            yield "a warp has registers for 64 × 32 outputs at most"
+        yield from super().broken_rules()
+
+    def plan(self) -> Plan:
+        p, (out, grid, scheduler) = self.problem, self._schedule()
+        types: dict[str, TemplateArgument] = {
+            "A_K_MAJOR": p.a_k_major, "B_K_MAJOR": p.b_k_major, "BM": self.bm, "BN": self.bn,
+            "WM": self.wm, "WN": self.wn, "DIVIDES_K": self.cluster_k > 1, "Out": out.type,
+        }  # fmt: skip
+        arguments: dict[str, Argument] = {"scheduler": scheduler, "stages": np.int32(self.stages)}
+        return self._plan(grid, out, types, arguments)
+
+
 def _default_overrides(_problem: Problem, arch: Arch) -> Tiles:
     return {"mma_k": 4} if arch.number < 90 else {}
 
@@ -93,3 +132,17 @@ DMMA = Kernel(
     default_overrides=_default_overrides,
     unsupported_reason=_unsupported_reason,
 )
+
+
+def _tma_unsupported_reason(_problem: Problem, arch: Arch) -> str | None:
+    if tma.has_wgmma(arch):
+        return None
+    return f'dmma_tma needs sm_90 (an H100 or H200), and this is {arch.name}: use kernel="auto"'
+
+
+DMMA_TMA = replace(
+    DMMA, name="dmma_tma", idea="FP64 on the tensor cores, fed by TMA",
+    sources=(DmmaTma.source(), SUM_SLICES), config=DmmaTma, params={}, after="dmma",
+    default_overrides=lambda _problem, _arch: {}, unsupported_reason=_tma_unsupported_reason,
+    required_arch=90,
+)  # fmt: skip

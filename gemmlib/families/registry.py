@@ -5,11 +5,12 @@ from difflib import get_close_matches
 from gemmlib.core.kernel import Kernel
 from gemmlib.families.batched import BATCHED_KERNELS
 from gemmlib.families.cublas import CUBLAS
-from gemmlib.families.dmma import DMMA
+from gemmlib.families.dmma import DMMA, DMMA_TMA
 from gemmlib.families.dp4a import DP4A
 from gemmlib.families.emulated import EMULATED_FP32
 from gemmlib.families.gemv import GEMV_STEPS
-from gemmlib.families.hopper import HOPPER_FP8, HOPPER_STEPS, HOPPER_SWAPPED, PERSISTENT_PLAIN
+from gemmlib.families.hopper import HOPPER_FP8, HOPPER_STEPS, HOPPER_SWAPPED
+from gemmlib.families.hopper_steps import PERSISTENT_PLAIN
 from gemmlib.families.ladder import LADDER
 from gemmlib.families.mma import MMA_STEPS
 from gemmlib.families.quantized import GEMV_INT4, QUANTIZED_MMA
@@ -30,6 +31,7 @@ KERNELS = {
         PERSISTENT_PLAIN,
         HOPPER_SWAPPED,
         HOPPER_FP8,
+        DMMA_TMA,
         EMULATED_FP32,
         *GEMV_STEPS,
         GEMV_INT4,

@@ -83,22 +83,24 @@ def band_tiles(bm: int, cluster: int) -> int:
 
 
 def schedule(
-    tiles: BlockTiles, cluster: int, out: EpiloguePlan, bk: int, group: int = 0, resident: int = 1
+    tiles: BlockTiles, cluster: int, out: EpiloguePlan, bk: int, resident: int = 1
 ) -> tuple[Dim3, Struct]:
-    """The persistent grid, and the `TileScheduler` that assigns tiles to its blocks.
+    """The persistent grid, in which an SM holds `resident` blocks, and its `TileScheduler`."""
+    down, group = ceil_div(tiles.tiles_down, cluster), band_tiles(tiles.bm, cluster)
+    count, scheduler = tile_scheduler(tiles.problem, down, tiles.tiles_across, group, out, bk)
+    return (min(count, resident * tiles.arch.sm_count // cluster) * cluster, 1, 1), scheduler
 
-    The matrices of a batch count as slices. An SM holds `resident` blocks.
-    """
-    down, slices = ceil_div(tiles.tiles_down, cluster), out.slices * tiles.problem.matrices
-    count = down * tiles.tiles_across * slices
-    if count >= _MAX_WORK_TILES:
+
+def tile_scheduler(
+    p: Problem, down: int, across: int, group: int, out: EpiloguePlan, bk: int
+) -> tuple[int, Struct]:
+    """The number of work tiles, and their `TileScheduler`. A batch's matrices count as slices."""
+    slices = out.slices * p.matrices
+    if (count := down * across * slices) >= _MAX_WORK_TILES:
         raise ValueError(f"{count:,} tiles and slices are more than a scheduler can number")
-    scheduler = Struct.of(
-        order=block_order_argument(
-            down, tiles.tiles_across, group or band_tiles(tiles.bm, cluster)
-        ),
+    return count, Struct.of(
+        order=block_order_argument(down, across, group),
         slices=np.int32(slices),
-        k_tiles=np.int32(max(ceil_div(tiles.problem.k, bk), 1)),
+        k_tiles=np.int32(max(ceil_div(p.k, bk), 1)),
         k_tiles_per_slice=np.int32(out.k_per_slice // bk),
     )
-    return (min(count, resident * tiles.arch.sm_count // cluster) * cluster, 1, 1), scheduler

@@ -84,11 +84,17 @@ def _launch_config(launch: Launch) -> Any:
     config.gridDimX, config.gridDimY, config.gridDimZ = launch.grid
     config.blockDimX, config.blockDimY, config.blockDimZ = launch.block
     config.sharedMemBytes = launch.shared_bytes
+    attributes = []
+
+    def attribute(name: str) -> Any:
+        attributes.append(added := cuda.CUlaunchAttribute())
+        added.id = getattr(cuda.CUlaunchAttributeID, f"CU_LAUNCH_ATTRIBUTE_{name}")
+        return added.value
+
     if launch.dependent:
-        attribute = cuda.CUlaunchAttribute()
-        attribute.id = (
-            cuda.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
-        )
-        attribute.value.programmaticStreamSerializationAllowed = 1
-        config.attrs, config.numAttrs = [attribute], 1
+        attribute("PROGRAMMATIC_STREAM_SERIALIZATION").programmaticStreamSerializationAllowed = 1
+    if launch.cluster:
+        shape = attribute("CLUSTER_DIMENSION").clusterDim
+        shape.x, shape.y, shape.z = launch.cluster
+    config.attrs, config.numAttrs = attributes, len(attributes)
     return config

@@ -59,7 +59,8 @@ class Workload:
                 p = step.problem
                 return p.matrices, p.m, p.n, p.k, p.dtype, p.out_dtype, p.precision, p.orders
             place, arguments = places[source_hash(step.program)], list(map(_value_of, step.args))
-            return place, step.grid, step.block, step.shared_bytes, step.dependent, arguments
+            shapes = step.grid, step.block, *filter(None, [step.cluster])
+            return place, *shapes, step.shared_bytes, step.dependent, arguments
 
         steps = [[describe(step) for step in plan.steps] for plan in self.plans]
         return _digest(json.dumps([steps, self.settings]).encode(), digits=16)

@@ -84,7 +84,7 @@ class SimBackend:
             None if launch.program.arch_specific else min(self.arch.number, _NEWEST_PTX_TARGET)
         )
         ptx = build.ptx(launch.program, self.arch, ptx_target)
-        program = load_executable(ptx.text, ptx.symbol)
+        program = load_executable(ptx.text, ptx.symbol, launch.cluster)
         static, limit = program.code.static_shared_bytes, program.code.max_threads
         if not 0 < prod(launch.block) <= limit:
             why = ", by its __launch_bounds__" * (limit < 1024)

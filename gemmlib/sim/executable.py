@@ -1,8 +1,9 @@
 """`Executable`: a linked kernel whose basic blocks are translated to Python when first run."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 
+from gemmlib.core.plan import Dim3
 from gemmlib.sim.control_flow import BasicBlock, basic_blocks, last_uses
 from gemmlib.sim.faults import CallStack
 from gemmlib.sim.instructions import Gate, Step, gate_of, guarded, translate, wgmma_state
@@ -49,6 +50,8 @@ class Executable:
 
 
 @lru_cache(maxsize=16)
-def load_executable(ptx: str, entry: str) -> Executable:
+def load_executable(ptx: str, entry: str, cluster: Dim3 | None = None) -> Executable:
+    """`cluster` is the shape of the clusters, if the launch gives it."""
     code = link(parse(ptx), entry)
+    code = replace(code, cluster=cluster) if cluster else code
     return Executable(code, basic_blocks(code))

@@ -9,12 +9,6 @@
 
 __device__ inline float minus_infinity() { return __uint_as_float(0xff800000); }
 
-// 2 to the power x, in one instruction. It gives 0 for minus infinity.
-__device__ inline float power_of_two(float x) {
-    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
-    return x;
-}
-
 // region: mask
 // Hides the keys that do not exist and, if CAUSAL, those that come after the query. Their scores
 // become minus infinity, so that their weights become 0.

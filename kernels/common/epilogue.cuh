@@ -145,7 +145,18 @@ struct Epilogue {
 
     // What C[row, col] should become, for a kernel that stores it by other means.
     __device__ Result value(int row, int col, Acc acc) const {
-        const Result old = reads_c() && has(row, col) ? *at(row, col) : Result{};
+        return value(row, col, acc, reads_c() && has(row, col) ? *at(row, col) : Result{});
+    }
+
+    // Brings the bias of these ROWS × COLS outputs into the L1 cache. A whole warp calls it.
+    template <int ROWS, int COLS>
+    __device__ void prefetch_bias(int first_row, int first_col) const {
+        const int col = min(first_col + int(threadIdx.x % 32 * (COLS - 1) / 31), cols - 1);
+        if (BIAS) asm volatile("prefetch.global.L1 [%0];" :: "l"(bias + col));
+    }
+
+    // The same, for a kernel that has fetched the old value itself.
+    __device__ Result value(int row, int col, Acc acc, Result old) const {
         if constexpr (BIAS && sizeof(Bias) == 2) {
             // With no condition on the load, the compiler loads and widens each value only once
             // for all of a thread's rows. Outputs past the last column are never stored.

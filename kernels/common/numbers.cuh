@@ -132,6 +132,14 @@ __device__ unsigned pack(T first, T second) {
     return low | unsigned(reinterpret_cast<unsigned short&>(second)) << 16;
 }
 
+// 2 to the power x, in one instruction. Results too small to be normal become 0.
+__device__ inline float power_of_two(float x) {
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
+__device__ inline double power_of_two(double x) { return exp2(x); }
+
 // The exponent in x's bits: that of the largest power of two up to |x|, if x is a normal number.
 // Zero and subnormal numbers give one less than the smallest normal one.
 __device__ inline int exponent_of(float x) { return (__float_as_int(x) >> 23 & 0xff) - 127; }

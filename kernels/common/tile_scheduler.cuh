@@ -14,9 +14,10 @@ struct WorkTile {
 template <int BM, int BN, int CLUSTER = 1>
 struct TileScheduler {
     using Work = WorkTile;
-    static constexpr int SHARING_A = 1, SHARING_B = CLUSTER;  // blocks that want the same tile
     BlockOrder order;
     int slices, k_tiles, k_tiles_per_slice;
+
+    __device__ unsigned count() const { return order.down * order.across * slices; }
 
     __device__ WorkTile work_tile(unsigned number) const {
         const unsigned tiles = order.down * order.across;
@@ -29,20 +30,7 @@ struct TileScheduler {
     // Calls visit(tile) for each of this block's tiles, whose numbers are a whole grid apart.
     template <typename Visit>
     __device__ void for_each(Visit visit) const {
-        const unsigned count = order.down * order.across * slices, clusters = gridDim.x / CLUSTER;
-        for (unsigned i = blockIdx.x / CLUSTER; i < count; i += clusters) visit(work_tile(i));
-    }
-};
-
-// A TileScheduler over Cᵀ, so the blocks of a cluster lie side by side, and share their tile of A.
-template <int BM, int BN, int CLUSTER>
-struct SidewaysScheduler {
-    using Work = WorkTile;
-    static constexpr int SHARING_A = CLUSTER, SHARING_B = 1;
-    TileScheduler<BN, BM, CLUSTER> tiles;
-
-    template <typename Visit>
-    __device__ void for_each(Visit visit) const {
-        tiles.for_each([&](WorkTile t) { visit(Work{t.col, t.row, t.slice, t.k_begin, t.k_end}); });
+        const unsigned end = count(), clusters = gridDim.x / CLUSTER;
+        for (unsigned i = blockIdx.x / CLUSTER; i < end; i += clusters) visit(work_tile(i));
     }
 };

@@ -18,6 +18,15 @@ struct Transposed : Out {
         return Out::value(col, row, acc);
     }
 
+    __device__ auto value(int row, int col, typename Out::Acc acc, typename Out::Result old) const {
+        return Out::value(col, row, acc, old);
+    }
+
+    template <int ROWS, int COLS>
+    __device__ void prefetch_bias(int first_row, int first_col) const {
+        Out::template prefetch_bias<COLS, ROWS>(first_col, first_row);
+    }
+
     template <int N>
     __device__ void store(int row, int col, const typename Out::Acc* acc) const {
         Out::template store<N, Order::col>(col, row, acc);

@@ -41,9 +41,12 @@ persistent(const __grid_constant__ TensorMap a_map, const __grid_constant__ Tens
         });
     } else {  // a consumer
         if (CONSUMERS == 2) setmaxnreg_inc<232>();
-        StagedEpilogue<BN, C_BY_TMA, Out> epilogue(out, c_map, shared.staging[threadIdx.x / 32]);
+        constexpr int SPARE_REGISTERS = 192 - BN / 2;  // in which a part of the last tile can wait
+        StagedEpilogue<BN, C_BY_TMA, Out, SPARE_REGISTERS> epilogue(out, c_map,
+                                                                    shared.staging[threadIdx.x / 32]);
         scheduler.for_each([&](WorkTile work) {
             float acc[BN / 2];  // this thread's share of its warpgroup's 64 × BN outputs
+            epilogue.begin(work.row + 64 * warpgroup, work.col);
             PipelineState<STAGES> previous;
             for (int k_tile = work.k_begin; k_tile < work.k_end; ++k_tile, state.advance()) {
                 pipeline.consumer_wait(state);
@@ -60,12 +63,13 @@ persistent(const __grid_constant__ TensorMap a_map, const __grid_constant__ Tens
                 wgmma_wait_group<1>();  // the newest stay under way, so the tensor cores never idle
                 if (begun) pipeline.consumer_release(previous);
                 previous = state;
-                if (k_tile % 4 == 0) epilogue.store_box();  // the last tile of C leaves bit by bit
+                // The last tile of C leaves bit by bit.
+                epilogue.store_some(k_tile - work.k_begin, work.k_end - work.k_begin);
             }
             wgmma_wait_group<0>();
             pipeline.consumer_release(previous);
             fence_operand(acc);
-            epilogue.take(acc, work.slice, work.row + 64 * warpgroup, work.col);
+            epilogue.take(acc, work.slice);
         });
         epilogue.flush();
     }

@@ -7,125 +7,232 @@
 
 using StagingBuffer = Box<16>[2];  // a warp's two slots: TMA reads one while the warp fills the other
 
-// A warp's 16 × BN results, rounded to 16 bits, wait in registers. They leave 64 columns at a
-// time through its staging buffer in shared memory, and from there BY_TMA if C's layout allows.
-template <int BN, bool BY_TMA, typename Out, typename Matrix = NoBatch, int SLOTS = 2>
+// A warp has 16 × BN outputs. They leave one box at a time, which is 128 bytes of each row, through
+// a slot of its staging buffer, and from there BY_TMA if C's layout allows. As many boxes as fit
+// SPARE_REGISTERS wait there as raw accumulators, so their bias and activation wait too. With
+// MAY_FETCH, TMA also brings the old C into a slot ahead of time, if beta needs it.
+template <int BN, bool BY_TMA, typename Out, int SPARE_REGISTERS = 0, bool MAY_FETCH = false,
+          typename Matrix = NoBatch>
 struct StagedEpilogue {
+    using Acc = typename Out::Acc;
     using Result = typename Out::Result;
-    static constexpr bool NARROW = sizeof(Result) == 2;  // wider results need too many registers
-    // If BN is no multiple of 64, the last box begins early, and stores some columns a second time.
-    static constexpr int BOXES = (BN + 63) / 64, OVERLAP = BN > 64 ? 64 * BOXES - BN : 0;
+    static constexpr bool NARROW = sizeof(Result) == 2, TURNED = BY_TMA && Out::ORDER == Order::col;
+    static constexpr int BOX_COLS = NARROW ? 64 : 32, PER_BOX = BOX_COLS / 2;  // a thread's outputs
+    static constexpr int BOXES = NARROW || BY_TMA ? BN / BOX_COLS : 0;
+    static constexpr int HELD = SPARE_REGISTERS / PER_BOX < BOXES ? SPARE_REGISTERS / PER_BOX : BOXES;
+    // Columns past the last whole box are stored from their registers, but a TURNED box can be narrower.
+    static constexpr int PARTIAL = TURNED ? BN % 64 / 16 * 16 : 0, STAGED = BOXES * BOX_COLS + PARTIAL;
+    static constexpr bool FETCHES = MAY_FETCH && BY_TMA && BOXES > 0 && !TURNED && !Out::INTEGER;
+
+    struct Boxes {
+        int row, col, count;  // the warp's first row, and the first column of the first box
+        Matrix matrix;  // in a batch, the one that they belong to
+    };
     const Out& epilogue;  // of the whole batch, if there is one
     const TensorMap& c_map;
-    Box<16> (&staging)[SLOTS];
-    unsigned pairs[BN / 4];
-    int row, col, boxes_left = 0, slot = 0;
-    Matrix matrix;  // in a batch, the matrix that the waiting results belong to
+    Box<16>* const staging;
+    const int slots;  // 1 or 2
+    Mbarrier* const old_c_landed;  // one for each slot
+    const unsigned warp_index = __shfl_sync(~0u, threadIdx.x / 32, 0);  // see warpgroup_index
+    Boxes waiting = {}, next = {};  // of the finished tile, and of the one that is being multiplied
+    Acc held[HELD ? HELD * PER_BOX : 1];
+    int slot = 0, fetched = 0, phases = 0;  // `fetched` slots hold old values, or soon will
 
-    __device__ StagedEpilogue(const Out& out, const TensorMap& c_map, Box<16> (&staging)[SLOTS])
-        : epilogue(out), c_map(c_map), staging(staging) {}
+    __device__ StagedEpilogue(const Out& out, const TensorMap& c_map, Box<16>* staging, int slots = 2,
+                              Mbarrier* old_c_landed = nullptr)
+        : epilogue(out), c_map(c_map), staging(staging), slots(slots), old_c_landed(old_c_landed) {
+        if (FETCHES && out.reads_c() && elect_one()) {
+            mbarrier_init(old_c_landed[0], 1), mbarrier_init(old_c_landed[1], 1);
+        }
+        __syncwarp();
+    }
+
+    // Says which outputs the warpgroup is about to compute.
+    __device__ void begin(int first_row, int first_col, Matrix matrix = {}) {
+        next = {first_row + 16 * warp(), first_col, BOXES, matrix};
+    }
+
+    // Comes after each of a tile's k-tiles. Warpgroups store in turn, so one of them is always free
+    // to multiply. The first k-tiles store nothing, which gives the old C time to arrive.
+    __device__ void store_some(int k_tile, int k_tiles) {
+        if (!((HELD && waiting.count) | (FETCHES && epilogue.reads_c()))) return;  // one quick test
+        fetch_old_c();
+        if (HELD == 0 || waiting.count == 0) return;
+        const bool last = k_tile + 1 == k_tiles;
+        if (!last && (k_tile < 2 || (k_tile + warp_index / 4) % 2)) return;
+#pragma unroll 1
+        do store_held_box();
+        while (last && waiting.count);
+    }
 
     // Takes a warpgroup's accumulators, which leaves their registers free for the next tile.
-    __device__ void take(const typename Out::Acc (&acc)[BN / 2], int slice, int first_row,
-                         int first_col, Matrix next = {}) {
-        const Out& out = select_matrix(epilogue, next);
-        if constexpr (NARROW) {
-            while (boxes_left) store_box();
-            bool in_range = false;  // a constant in each of the two copies below
-            auto value = [&](int r, int c, typename Out::Acc sum) {
-                return Out::SCALED && in_range ? out.in_range().value(r, c, sum) : out.value(r, c, sum);
-            };
-            auto narrow = [&](int r, int c, int i) {
-                const Result low = value(first_row + r, first_col + c, acc[i]);
-                const Result high = value(first_row + r, first_col + c + 1, acc[i + 1]);
-                pairs[i / 2] = pack(low, high);
-            };
-            if (out.reads_c() || !out.template factors_in_range<64, BN>(first_row, first_col)) {
-                for_each_pair<BN>(narrow);
-            } else {  // the usual case has a copy of its own, which the compiler rids of loads of C
-                in_range = true;
-                for_each_pair<BN>(narrow);
-            }
-            row = first_row + threadIdx.x % WARPGROUP / 32 * 16, col = first_col;
-            boxes_left = BOXES, matrix = next;
+    __device__ void take(const Acc (&acc)[BN / 2], int slice = 0) {
+        const Out& out = select_matrix(epilogue, next.matrix);
+        const int first_row = next.row - 16 * warp();
+        if constexpr (STAGED == 0) {
+            store_directly(acc, slice);
+        } else if (!out.template factors_in_range<64, BN>(first_row, next.col) ||
+                   (Out::INTEGER && (out.alpha != 1 || out.reads_c()))) {  // these need more registers
+            if constexpr (Out::INTEGER) store_directly(acc, slice);
+            else store_in_a_loop(acc, out, first_row, next.col);
+            while (FETCHES && fetched) wait_for_old_c(), slot ^= slots - 1;
+            for (Acc& each : held) each = 0;  // so that the compiler sees that these were free
         } else {
-            store_accumulators(acc, out.slice(slice), first_row, first_col);
-        }
-    }
-
-    // Stores the next 64 columns, if any are left.
-    __device__ void store_box() {
-        if (!NARROW || !boxes_left) return;
-        const unsigned lane = threadIdx.x % 32;
-        if (BY_TMA && lane == 0) tma_store_wait<SLOTS - 1>();
-        if constexpr (BY_TMA && Out::ORDER == Order::col) {
-            store_transposed(lane);
-        } else {
-            __syncwarp();  // wait until this slot of the staging buffer has been read
-            fill<false>([&](int i) { return staging[slot].chunk(lane % 16, 2 * i + lane / 16); });
-            __syncwarp();  // wait until every lane's part is there
-            const auto& map = select_matrix(c_map, matrix);
-            if (!BY_TMA) copy_out(staging[slot], lane);
-            else if (lane == 0) tma_store_2d(&map, col, row, &staging[slot]);
-        }
-        col += boxes_left == 2 ? 64 - OVERLAP : 64, slot ^= SLOTS - 1, --boxes_left;
-    }
-
-    // Writes those 64 columns to shared memory, 16 at a time. chunk(i) is this lane's address for each.
-    template <bool TRANSPOSE, typename Chunks>
-    __device__ void fill(Chunks chunk) {
+            waiting = next, next.count = 0;
+            if constexpr (PARTIAL > 0) store_box<PARTIAL>(acc + BOXES * PER_BOX, next.col + BOXES * 64);
 #pragma unroll
-        for (int i = 0; i < 4 * BOXES; ++i) {  // a variable cannot index registers, so test each
-            const int first_col = 16 * i - (i / 4 == BOXES - 1 ? OVERLAP : 0);
-            const bool wanted = i / 4 == BOXES - boxes_left;
-            if (first_col < BN) stmatrix_if<TRANSPOSE>(wanted, chunk(i % 4), &pairs[first_col / 4]);
+            for (int box = 0; box < BOXES - HELD; ++box) store_next_box(acc + box * PER_BOX);
+            if constexpr (STAGED < BN) {
+                const auto& rest = reinterpret_cast<const Acc(&)[(BN - STAGED) / 2]>(acc[STAGED / 2]);
+                store_accumulators(rest, out.in_range(), first_row, next.col + STAGED);
+            }
+#pragma unroll
+            for (int i = 0; i < HELD * PER_BOX; ++i) held[i] = acc[(BOXES - HELD) * PER_BOX + i];
         }
+    }
+
+    // In place of `take`: stores all the accumulators now, from their registers.
+    __device__ void store_directly(const Acc (&acc)[BN / 2], int slice) const {
+        const Out out = select_matrix(epilogue, next.matrix).slice(slice);
+        store_accumulators(acc, out, next.row - 16 * warp(), next.col);
+    }
+
+    // Stores what is left. Shared memory must outlast the copies that read it.
+    __device__ void flush() {
+#pragma unroll 1
+        while (HELD && waiting.count) store_held_box();
+        if (BY_TMA) tma_store_wait<0>();
+    }
+
+private:
+    __device__ static int lane() { return threadIdx.x % 32; }
+    __device__ int warp() const { return warp_index % 4; }
+
+    // Starts to bring the old values of the next boxes into the free slots.
+    __device__ void fetch_old_c() {
+        if (!FETCHES || !epilogue.reads_c()) return;
+#pragma unroll 1
+        for (; fetched < min(slots, waiting.count + next.count); ++fetched) {
+            const bool finished = fetched < waiting.count;
+            const Boxes boxes = finished ? waiting : next;
+            const int col = boxes.col + (finished ? fetched : fetched - waiting.count) * BOX_COLS;
+            const auto& map = select_matrix(c_map, boxes.matrix);
+            tma_store_wait<0>();
+            if (elect_one()) {
+                Mbarrier& landed = old_c_landed[slot ^ fetched];
+                mbarrier_arrive_expect_tx(landed, sizeof(Box<16>));
+                tma_load_2d(&staging[slot ^ fetched], &map, col, boxes.row, landed);
+            }
+        }
+    }
+
+    __device__ void wait_for_old_c() {
+        mbarrier_wait(old_c_landed[slot], phases >> slot & 1);
+        phases ^= 1 << slot, --fetched;
+    }
+
+    // A variable cannot index registers, so this stores the first held box and moves the others up.
+    __device__ void store_held_box() {
+        store_next_box(held);
+#pragma unroll
+        for (int i = PER_BOX; i < HELD * PER_BOX; ++i) held[i - PER_BOX] = held[i];
+    }
+
+    __device__ void store_next_box(const Acc* acc) {
+        store_box<BOX_COLS>(acc, waiting.col);
+        waiting.col += BOX_COLS, --waiting.count;
+    }
+
+    // Stores COLS columns of the waiting tile, from column `col` of C on.
+    template <int COLS>
+    __device__ void store_box(const Acc* acc, int col) {
+        auto out = select_matrix(epilogue, waiting.matrix).in_range();
+        if (Out::INTEGER) out.alpha = 1, out.beta = 0;  // no change, but now the compiler knows
+        if (FETCHES && out.reads_c()) {
+            if (!fetched) fetch_old_c();
+            wait_for_old_c();
+        } else if (BY_TMA) {
+            if (slots == 2) tma_store_wait<1>();
+            else tma_store_wait<0>();
+        }
+        if (TURNED) warpgroup_sync();  // wait until this slot of all four buffers has been read
+        else __syncwarp();
+        if (out.reads_c()) fill<COLS, FETCHES>(out, acc, col);
+        else fill<COLS, false>(out, acc, col);  // a copy that the compiler rids of loads of C
         if (BY_TMA) fence_proxy_async();
+        if (TURNED) warpgroup_sync();  // wait until every warp's part is there
+        else __syncwarp();
+
+        const auto& map = select_matrix(c_map, waiting.matrix);
+        if (!BY_TMA) {
+            copy_out(out, col);
+        } else if (TURNED) {  // a warp with no columns commits an empty group, to keep the count
+            if (16 * warp() >= COLS) tma_store_commit();
+            else if (elect_one()) {
+                tma_store_2d(&map, waiting.row - 16 * warp(), col + 16 * warp(), &staging[slot]);
+            }
+        } else if (elect_one()) {
+            tma_store_2d(&map, col, waiting.row, &staging[slot]);
+        }
+        slot ^= slots - 1;
     }
 
-    // In a column-major C, a warp has only 32 bytes of a column, and TMA is slow on such short rows.
-    // So the four warps fill each other's boxes, and each then stores 16 whole columns.
-    __device__ void store_transposed(unsigned lane) {
-        const int warp = threadIdx.x % WARPGROUP / 32;
-        warpgroup_sync();  // wait until this slot of all four buffers has been read
-        fill<true>([&](int i) {
-            Box<16>& box = (&staging)[i - warp][slot];
-            return box.chunk(lane / 16 * 8 + lane % 8, 2 * warp + lane / 8 % 2);
-        });
-        warpgroup_sync();  // wait until every warp's part is there
-        const auto& map = select_matrix(c_map, matrix);
-        if (lane == 0 && 16 * warp < BN) {
-            tma_store_2d(&map, row - 16 * warp, col + 16 * warp, &staging[slot]);
+    // Finishes the outputs and writes them to the slot, 16 columns at a time.
+    template <int COLS, bool OLD_IN_SLOT, typename Checked>
+    __device__ void fill(const Checked& out, const Acc* acc, int first_col) {
+        using Pair = Vector<Result, 2>;
+        const unsigned l = lane();
+        Box<16>& box = staging[slot];
+#pragma unroll
+        for (int i = 0; i < COLS / 16; ++i) {
+            unsigned words[4];  // of 16-bit results
+            if constexpr (NARROW && OLD_IN_SLOT) ldmatrix<false>(words, box.chunk(l % 16, 2 * i + l / 16));
+#pragma unroll
+            for (int j = 0; j < 4; ++j) {
+                const int r = l / 4 + j % 2 * 8, c = 16 * i + j / 2 * 8 + l % 4 * 2;
+                const int row = waiting.row + r, col = first_col + c;
+                Pair* place = NARROW ? reinterpret_cast<Pair*>(&words[j])
+                                     : static_cast<Pair*>(box.chunk(r, c / 4)) + l % 2;
+                const Acc* sums = acc + 8 * i + 2 * j;
+                Pair pair;
+                if constexpr (OLD_IN_SLOT) {
+                    const Pair old = *place;
+                    pair = {out.value(row, col, sums[0], old.at[0]),
+                            out.value(row, col + 1, sums[1], old.at[1])};
+                } else {
+                    pair = {out.value(row, col, sums[0]), out.value(row, col + 1, sums[1])};
+                }
+                if constexpr (NARROW) words[j] = pack(pair.at[0], pair.at[1]);
+                else *place = pair;
+            }
+            // In a column-major C, a warp has only 32 bytes of a column, and TMA is slow on such short
+            // rows. So the four warps fill each other's boxes, and each then stores 16 whole columns.
+            if constexpr (TURNED) {
+                Box<16>& other = staging[(i - warp()) * slots + slot];
+                stmatrix<true>(other.chunk(l / 16 * 8 + l % 8, 2 * warp() + l / 8 % 2), words);
+            } else if constexpr (NARROW) {
+                stmatrix<false>(box.chunk(l % 16, 2 * i + l / 16), words);
+            }
         }
     }
 
-    // Stores a box without TMA, one value at a time. Neighbouring lanes write neighbours in C.
-    __device__ void copy_out(Box<16>& box, unsigned lane) const {
+    // Stores the slot without TMA, one value at a time. Neighbouring lanes write neighbours in C.
+    template <typename Checked>
+    __device__ void copy_out(const Checked& out, int col) const {
         constexpr bool ACROSS = Out::ORDER == Order::row;
-        const Out& out = select_matrix(epilogue, matrix);
+        const int row = waiting.row;
         if (!out.has(row, col)) return;
-        const int r0 = ACROSS ? 0 : lane % 16, c0 = ACROSS ? lane : lane / 16;
+        const int r0 = ACROSS ? 0 : lane() % 16, c0 = ACROSS ? lane() : lane() / 16;
         Result* to = out.at(row + r0, col + c0);
 #pragma unroll 8
         for (int line = 0; line < (ACROSS ? 16 : 64); line += ACROSS ? 1 : 2) {
 #pragma unroll
             for (int i = 0; i < (ACROSS ? 64 : 1); i += 32) {
                 const unsigned r = r0 + ACROSS * line, c = c0 + (ACROSS ? i : line);
-                const Result value = static_cast<const Result*>(box.chunk(r, c / 8))[c % 8];
+                const Result value = static_cast<const Result*>(staging[slot].chunk(r, c / 8))[c % 8];
                 if (out.has(row + r, col + c)) to[i] = value;
             }
             to += int64(out.ld) * (ACROSS ? 1 : 2);
         }
-    }
-
-    // Stores what is waiting now, for a mainloop that cannot spare the registers.
-    __device__ void store_all() {
-        while (NARROW && boxes_left) store_box();
-    }
-
-    // Stores what is left. Shared memory must outlast the copies that read it.
-    __device__ void flush() {
-        store_all();
-        if (BY_TMA) tma_store_wait<0>();
     }
 };

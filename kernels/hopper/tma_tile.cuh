@@ -36,8 +36,11 @@ struct TmaTile {
     // The operand of one wgmma, which begins in this box and at k = kk.
     __device__ Descriptor descriptor(int box, int kk) const {
         const Descriptor start = make_descriptor(&boxes[box], sizeof(Box<64>), 8 * 128);
-        return start + kk * (K_MAJOR ? int(sizeof(T)) : 128) / 16;
+        return start + step(kk);
     }
+
+    // How far a descriptor moves from k = 0 to k = kk.
+    __device__ static int step(int kk) { return kk * (K_MAJOR ? int(sizeof(T)) : 128) / 16; }
 
     // `load`, for a tile that all the blocks of a cluster want. They take turns to fetch a box.
     template <int CLUSTER, typename Map>

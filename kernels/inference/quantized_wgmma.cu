@@ -208,9 +208,10 @@ quantized_wgmma(const __grid_constant__ TensorMap a_map, const __grid_constant__
 
             // ---- Consumer, phase 4: the epilogue stores C, by TMA if its type and layout allow.
             if constexpr (C_BY_TMA) {
-                using Staged = StagedEpilogue<BM, true, Transposed<Out>, NoBatch, STAGING_BOXES>;
-                Staged epilogue(out, c_map, shared.staging[warp]);
-                epilogue.take(acc, 0, work.row + 64 * warpgroup, work.col);
+                using Staged = StagedEpilogue<BM, true, Transposed<Out>>;
+                Staged epilogue(out, c_map, shared.staging[warp], STAGING_BOXES);
+                epilogue.begin(work.row + 64 * warpgroup, work.col);
+                epilogue.take(acc);
                 epilogue.flush();
             } else {
                 store_accumulators(acc, out.slice(work.slice), work.row + 64 * warpgroup, work.col);

@@ -20,19 +20,15 @@ __device__ void ldmatrix(unsigned (&regs)[4], const void* row) {
 }
 // endregion
 
-// ldmatrix backwards (sm_90): stores four 8 × 8 matrices, if `wanted`. The whole warp must agree.
-template <bool TRANSPOSE = false>
-__device__ void stmatrix_if(bool wanted, void* row, const unsigned* regs) {
+// ldmatrix backwards (sm_90): stores four 8 × 8 matrices.
+template <bool TRANSPOSE>
+__device__ void stmatrix(void* row, const unsigned (&regs)[4]) {
     const unsigned address = __cvta_generic_to_shared(row);
     if constexpr (TRANSPOSE) {
-        asm volatile("{ .reg .pred wanted; setp.ne.b32 wanted, %0, 0; @wanted "
-                     "stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%1], {%2, %3, %4, %5}; }"
-                     :: "r"(int(wanted)), "r"(address),
-                        "r"(regs[0]), "r"(regs[1]), "r"(regs[2]), "r"(regs[3]) : "memory");
+        asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};"
+                     :: "r"(address), "r"(regs[0]), "r"(regs[1]), "r"(regs[2]), "r"(regs[3]) : "memory");
     } else {
-        asm volatile("{ .reg .pred wanted; setp.ne.b32 wanted, %0, 0; @wanted "
-                     "stmatrix.sync.aligned.m8n8.x4.shared.b16 [%1], {%2, %3, %4, %5}; }"
-                     :: "r"(int(wanted)), "r"(address),
-                        "r"(regs[0]), "r"(regs[1]), "r"(regs[2]), "r"(regs[3]) : "memory");
+        asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};"
+                     :: "r"(address), "r"(regs[0]), "r"(regs[1]), "r"(regs[2]), "r"(regs[3]) : "memory");
     }
 }

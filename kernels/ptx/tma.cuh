@@ -44,6 +44,17 @@ __device__ inline void tma_store_2d(const void* map, int x, int y, const void* f
                  :: "r"(shared_address(from_shared)), "l"(map), "r"(x), "r"(y) : "memory");
 }
 
+// True in one lane of the warp, always the same. All lanes must call it. The compiler then knows that
+// only one thread starts a copy, and leaves out a loop over the lanes.
+__device__ inline bool elect_one() {
+    int elected;
+    asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.b32 %0, 1, 0, p; }" : "=r"(elected));
+    return elected;
+}
+
+// Closes a group with no copy in it, which counts as a store in tma_store_wait.
+__device__ inline void tma_store_commit() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
+
 // Waits until at most PENDING of this thread's stores, the newest, still read shared memory.
 template <int PENDING>
 __device__ void tma_store_wait() {

@@ -102,10 +102,17 @@ __device__ inline Descriptor make_descriptor(const void* start, Descriptor leadi
 // Starts acc = A · B + (accumulate ? acc : 0), over 32 bytes along k.
 template <typename T, int N, bool A_K_MAJOR, bool B_K_MAJOR, typename Acc>
 __device__ void wgmma_mma_async(Acc (&acc)[N / 2], Descriptor a, Descriptor b, bool accumulate) {
-    static_assert(N % 8 == 0 && N >= 64 && N <= 256, "these are the widths that are spelled here");
+    static_assert(N % 8 == 0 && N >= 8 && N <= 256, "wgmma has these widths");
     static_assert(sizeof(T) == 2 || (A_K_MAJOR && B_K_MAJOR), "only 16-bit values are transposed");
     constexpr int A_BITS = exponent_bits<typename Factors<T>::A>;
     constexpr int B_BITS = exponent_bits<typename Factors<T>::B>;
+    WGMMA(8, 4, 5, 6, 7, 8, 9, 10)
+    WGMMA(16, 8, 9, 10, 11, 12, 13, 14)
+    WGMMA(24, 12, 13, 14, 15, 16, 17, 18)
+    WGMMA(32, 16, 17, 18, 19, 20, 21, 22)
+    WGMMA(40, 20, 21, 22, 23, 24, 25, 26)
+    WGMMA(48, 24, 25, 26, 27, 28, 29, 30)
+    WGMMA(56, 28, 29, 30, 31, 32, 33, 34)
     WGMMA(64, 32, 33, 34, 35, 36, 37, 38)
     WGMMA(72, 36, 37, 38, 39, 40, 41, 42)
     WGMMA(80, 40, 41, 42, 43, 44, 45, 46)

@@ -1,0 +1,155 @@
+// The producer of the tuned kernels. The launch chooses the number of stages and the cluster's shape,
+// so that one compiled kernel serves them all.
+//
+// A cluster's blocks take tiles one below the other (x), side by side (y), and slices of K (z).
+// Those of one column need the same tile of B, and those of one row the same tile of A. Each fetches
+// an equal share of such a tile, and TMA multicasts that share to all of them.
+#pragma once
+#include "../common/shared_storage.cuh"
+#include "../ptx/cluster.cuh"
+#include "../ptx/griddepcontrol.cuh"
+#include "../ptx/tma.cuh"
+#include "batch_scheduler.cuh"
+
+// Shared memory begins with these. The stages follow.
+struct alignas(1024) Barriers {
+    static constexpr int MAX_STAGES = 32, MAX_WARPS = 12;
+    Mbarrier full[MAX_STAGES], empty[MAX_STAGES];
+    Mbarrier old_c[MAX_WARPS][2], partial_sums[MAX_WARPS];  // for each consumer warp
+};
+
+// The shuffle keeps the address in a register. The compiler would otherwise work it out again for
+// every k-tile, which slows a small tile's mainloop.
+__device__ inline Barriers& shared_barriers() {
+    const unsigned address = __shfl_sync(~0u, shared_address(&shared_storage<Barriers>()), 0);
+    return *static_cast<Barriers*>(__cvta_shared_to_generic(address));
+}
+
+// A scheduler numbers the tiles of whole clusters. This gives the part that is this block's.
+template <int BM, int BN, bool DIVIDES_K, typename Scheduler>
+__device__ auto block_work(const Scheduler& scheduler, unsigned number) {
+    const uint3 shape = cluster_shape(), place = place_in_cluster();
+    auto work = scheduler.work_tile(number);
+    work.row = (work.row * shape.x + place.x) * BM, work.col = (work.col * shape.y + place.y) * BN;
+    if constexpr (DIVIDES_K) {
+        const unsigned k_tiles = work.k_end - work.k_begin;
+        work.k_end = work.k_begin + k_tiles * (place.z + 1) / shape.z;
+        work.k_begin += k_tiles * place.z / shape.z;
+    }
+    return work;
+}
+
+// This block's share of a tile of A or B. In shared memory the tile has ROWS rows of 128 bytes.
+template <int ROWS, int BK, bool K_MAJOR>
+struct TileShare {
+    int begin, end, box_rows;
+    unsigned ranks;  // a bit for each block that needs the tile
+
+    // It is number `index` of `blocks`, whose ranks are `step` apart.
+    __device__ TileShare(unsigned index, unsigned blocks, unsigned first_rank, unsigned step) : ranks(0) {
+        const int rows = ROWS / blocks;
+        begin = index * rows, end = begin + rows;
+        box_rows = K_MAJOR ? rows : min(rows & -rows, BK);  // which divides both `rows` and BK
+#pragma unroll 1
+        for (unsigned i = 0; i < blocks; ++i) ranks |= 1 << first_rank + i * step;
+    }
+
+    // The tile begins at row (of A) or column (of B) `first`, and at k0. If it is not K-major, it
+    // is made of squares of BK × BK values.
+    template <typename Map>
+    __device__ void load(char* tile, const Map& map, int first, int k0, Mbarrier& barrier) const {
+        unsigned row = begin;
+#pragma unroll 1
+        do {
+            const int x = K_MAJOR ? k0 : first + row / BK * BK, y = K_MAJOR ? first + row : k0 + row % BK;
+            if (end - begin == ROWS) tma_load_2d(tile + 128 * row, &map, x, y, barrier);
+            else tma_load_2d_multicast(tile + 128 * row, &map, x, y, barrier, ranks);
+        } while (!K_MAJOR && (row += box_rows) < end);
+    }
+};
+
+// A position in a pipeline, like pipeline.cuh's PipelineState.
+struct StageCursor {
+    int stages, stage = 0, phase = 0;
+
+    __device__ void advance() {
+        if (++stage == stages) stage = 0, phase ^= 1;
+    }
+};
+
+template <typename T, bool A_K_MAJOR, bool B_K_MAJOR, int BM, int BN, bool DIVIDES_K>
+struct ClusterPipeline {
+    static constexpr int BK = 128 / sizeof(T);
+    static constexpr int B_ROWS = B_K_MAJOR ? BN : (BN + BK - 1) / BK * BK;  // whole squares
+    static constexpr int STAGE_BYTES = 128 * (BM + B_ROWS);  // A's tile, and then B's
+    Barriers& barriers = shared_barriers();
+    char* const first_stage = reinterpret_cast<char*>(&barriers + 1);
+    const int stages;
+    int peer;  // the rank of another block that fills this one's stages, or -1: one for each lane
+
+    // Every thread of the cluster calls this.
+    __device__ ClusterPipeline(int stages, int consumer_warps) : stages(stages) {
+        const uint3 shape = cluster_shape(), at = place_in_cluster();
+        const unsigned producers = shape.x + shape.y - 1, lane = threadIdx.x % 32;
+#pragma unroll 1
+        for (int i = threadIdx.x / 32; lane == 0 && i < stages; i += consumer_warps + 4) {
+            mbarrier_init(barriers.full[i], 1);  // the lanes of one warp would do this one by one
+            mbarrier_init(barriers.empty[i], consumer_warps * producers);
+        }
+        const unsigned y = lane - shape.x;
+        peer = lane < shape.x ? (lane == at.x ? -1 : cluster_rank(lane, at.y, at.z))
+                              : (y == at.y || y >= shape.y ? -1 : cluster_rank(at.x, y, at.z));
+        if (producers > 1) cluster_sync_relaxed();  // wait until everyone's barriers are ready
+        else __syncthreads();
+    }
+
+    // The whole work of the producer's warpgroup. One thread is slow to start copies, so one from
+    // each of several warps take the k-tiles in turn.
+    template <typename Scheduler>
+    __device__ void produce(const TensorMap& a_map, const TensorMap& b_map, const Scheduler& scheduler,
+                            int most) const {
+        const int warps = min(stages, most), warp = __shfl_sync(~0u, threadIdx.x / 32 % 4, 0);
+        if (warp >= warps || !elect_one()) return;
+        const uint3 shape = cluster_shape(), at = place_in_cluster();
+        const TileShare<BM, BK, A_K_MAJOR> a(at.y, shape.y, cluster_rank(at.x, 0, at.z), shape.x);
+        const TileShare<B_ROWS, BK, B_K_MAJOR> b(at.x, shape.x, cluster_rank(0, at.y, at.z), 1);
+        StageCursor cursor{stages};
+        int turn = 0;
+        bool waited = false;
+        for (unsigned number = cluster_index(); number < scheduler.count(); number += cluster_count()) {
+            const auto work = block_work<BM, BN, DIVIDES_K>(scheduler, number);
+#pragma unroll 1
+            for (int k_tile = work.k_begin; k_tile < work.k_end; ++k_tile, cursor.advance()) {
+                const bool mine = turn == warp;
+                if (++turn == warps) turn = 0;
+                if (!mine) continue;
+                Mbarrier& full = barriers.full[cursor.stage];
+                char* stage = first_stage + cursor.stage * STAGE_BYTES;
+                mbarrier_wait(barriers.empty[cursor.stage], cursor.phase ^ 1);
+                mbarrier_arrive_expect_tx(full, STAGE_BYTES);
+                if (!waited) wait_for_previous_kernel(), waited = true;  // with all else prepared
+                a.load(stage, select_matrix(a_map, work.a), work.row, k_tile * BK, full);
+                b.load(stage + 128 * BM, select_matrix(b_map, work.b), work.col, k_tile * BK, full);
+            }
+        }
+        // A block must not end while the others may still arrive at its barriers.
+        if (warp > 0 || shape.x * shape.y == 1) return;
+#pragma unroll 1
+        for (int i = 0; i < stages; ++i, cursor.advance()) {
+            mbarrier_wait(barriers.empty[cursor.stage], cursor.phase ^ 1);
+        }
+    }
+
+    // Waits until all the stage's bytes have landed, and returns it.
+    __device__ const char* consumer_wait(StageCursor cursor) const {
+        mbarrier_wait(barriers.full[cursor.stage], cursor.phase);
+        return first_stage + cursor.stage * STAGE_BYTES;
+    }
+
+    // Tells every block that fills the stage that this warp has finished with it. After ordinary
+    // loads, every lane must first run fence_proxy_async and then __syncwarp.
+    __device__ void consumer_release(int stage) const {
+        if (threadIdx.x % 32 == 0) mbarrier_arrive(barriers.empty[stage]);
+        if (peer >= 0) mbarrier_arrive_cluster(barriers.empty[stage], peer);
+    }
+};

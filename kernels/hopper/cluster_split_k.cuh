@@ -1,0 +1,49 @@
+// Split-K with no second kernel, for a ClusterPipeline. The blocks along a cluster's z each take a slice
+// of K for the same tile. Warp w of every block then sends its accumulators to warp w of one block.
+#pragma once
+#include "../ptx/st_async.cuh"
+#include "cluster_pipeline.cuh"
+
+// Every consumer warp calls this after the mainloop of its only tile, since the accumulators travel
+// through the stages. It returns whether this warp now has the sums, which it adds in a fixed order.
+template <typename Acc, int COUNT>
+__device__ bool sum_over_cluster(Acc (&acc)[COUNT], char* first_stage, Barriers& barriers) {
+    constexpr int PER_CHUNK = 16 / sizeof(Acc), CHUNKS = COUNT / PER_CHUNK;
+    using Chunk = Vector<Acc, PER_CHUNK>;
+    const uint3 at = place_in_cluster();
+    const unsigned blocks = cluster_shape().z, warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+    const unsigned owner = warp % blocks;
+    Mbarrier& landed = barriers.partial_sums[warp];
+    auto* inbox = reinterpret_cast<Chunk(*)[CHUNKS][32]>(first_stage) + warp / blocks * (blocks - 1);
+    if (owner == at.z && lane == 0) {
+        mbarrier_init(landed, 1);
+        mbarrier_arrive_expect_tx(landed, (blocks - 1) * sizeof(*inbox));
+    }
+    __syncwarp();
+    cluster_sync_relaxed();  // wait until no block reads its stages any more
+
+    if (owner != at.z) {
+#pragma unroll
+        for (int i = 0; i < CHUNKS; ++i) {
+            Chunk chunk;
+#pragma unroll
+            for (int j = 0; j < PER_CHUNK; ++j) chunk.at[j] = acc[i * PER_CHUNK + j];
+            st_async(reinterpret_cast<float4&>(inbox[at.z - (at.z > owner)][i][lane]),
+                     reinterpret_cast<const float4&>(chunk), landed, cluster_rank(at.x, at.y, owner));
+        }
+        return false;
+    }
+    mbarrier_wait(landed, 0);
+#pragma unroll 1
+    for (unsigned other = 0; other < blocks - 1; ++other) {
+#pragma unroll
+        for (int i = 0; i < CHUNKS; ++i) {
+            const Chunk chunk = inbox[other][i][lane];
+#pragma unroll
+            for (int j = 0; j < PER_CHUNK; ++j) {
+                acc[i * PER_CHUNK + j] = add(acc[i * PER_CHUNK + j], chunk.at[j]);
+            }
+        }
+    }
+    return true;
+}

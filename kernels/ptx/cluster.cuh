@@ -1,0 +1,23 @@
+// Where a block stands in its cluster (sm_90), if the launch and not the kernel gives the cluster's shape.
+// Clusters follow each other along x only, so in y and z a cluster is as large as the grid.
+#pragma once
+
+#define SPECIAL_REGISTER(function, name)                   \
+    __device__ inline unsigned function() {                \
+        unsigned value;                                    \
+        asm("mov.u32 %0, %%" name ";" : "=r"(value));      \
+        return value;                                      \
+    }
+SPECIAL_REGISTER(cluster_index, "clusterid.x")
+SPECIAL_REGISTER(cluster_count, "nclusterid.x")
+SPECIAL_REGISTER(cluster_dim_x, "cluster_nctaid.x")
+SPECIAL_REGISTER(cluster_block_x, "cluster_ctaid.x")
+
+__device__ inline uint3 cluster_shape() { return {cluster_dim_x(), gridDim.y, gridDim.z}; }
+
+__device__ inline uint3 place_in_cluster() { return {cluster_block_x(), blockIdx.y, blockIdx.z}; }
+
+// The number by which instructions name the cluster's block at this place.
+__device__ inline unsigned cluster_rank(unsigned x, unsigned y, unsigned z) {
+    return x + cluster_dim_x() * (y + gridDim.y * z);
+}
