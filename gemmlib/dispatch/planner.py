@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from gemmlib.core import abi
 from gemmlib.core.arch import MAX_GRID, Arch
 from gemmlib.core.kernel import Kernel
 from gemmlib.core.plan import Launch, Plan
@@ -227,9 +228,10 @@ def _pieces(
         plan = kernel.configure(p, tiles, arch).plan() if is_whole else kernel.plan(p, tiles, arch)
         grids = (zip(launch.grid, MAX_GRID, strict=True) for launch in plan.launches)
         if all(size <= most for grid in grids for size, most in grid):
-            yield SubProblem(
-                rows, cols, depth, staged, p, plan, _copy_launches(part, kernel, staged, arch)
-            )
+            copies = _copy_launches(part, kernel, staged, arch)
+            if any(launch.dependent for launch in plan.launches):
+                copies = {name: abi.dependent(launch) for name, launch in copies.items()}
+            yield SubProblem(rows, cols, depth, staged, p, plan, copies)
             return
         sides[2] = 0
     if p.quantization:

@@ -15,15 +15,19 @@ from gemmlib.families.tile_parameters import flag, split_count
 from gemmlib.families.tma_kernel import TmaKernel
 
 MAX_CLUSTER, MAX_STAGES = 8, 32
+# For each size of cluster, what cuOccupancyMaxActiveClusters gives on an H100.
+_CLUSTERS_ON_132_SMS = {3: 39, 4: 30, 5: 22, 6: 17, 7: 15, 8: 15}
 
 
 def resident_clusters(arch: Arch, blocks: int) -> int:
     """How many clusters of this many blocks run at once, with one block to an SM.
 
-    A cluster must fit one of the GPU's groups of SMs, which have even but unequal sizes. So larger
-    clusters than pairs leave some SMs over: an H100 runs them on 120 of its 132.
+    A cluster must fit one of the GPU's groups of SMs, which have unequal sizes. So clusters of more
+    than two blocks leave some SMs over.
     """
-    return max((arch.sm_count if blocks <= 2 else arch.sm_count * 10 // 11) // blocks, 1)
+    if blocks <= 2:
+        return max(arch.sm_count // blocks, 1)
+    return max(arch.sm_count * _CLUSTERS_ON_132_SMS[blocks] // 132, 1)
 
 
 def tile_rows(side: int, k_major: bool, bk: int) -> int:
@@ -42,14 +46,20 @@ class ClusterPipeline(TmaKernel):
     sideways: int = flag()
     group: int = tile(0, least=0)  # 0 makes the tiles in flight form a near square
     pdl: int = flag()
+    x: int = flag()
 
     @property
     def consumer_warps(self) -> int:
         raise NotImplementedError
 
     @property
+    def light(self) -> bool:
+        """Whether the kernel leaves an SM enough registers for a second block."""
+        raise NotImplementedError
+
+    @property
     def threads(self) -> int:
-        return 32 * self.consumer_warps + tma.WARPGROUP
+        return 32 * self.consumer_warps + (32 if self.light else tma.WARPGROUP)
 
     @property
     def bk(self) -> int:
@@ -112,5 +122,5 @@ class ClusterPipeline(TmaKernel):
         return out, (clusters * down, across, deep), scheduler
 
     def _complete(self, launch: Launch) -> Launch:
-        launch = replace(launch, shared_bytes=self.shared_bytes, cluster=self.cluster_shape)
+        launch = replace(launch, shared_bytes=self.shared_bytes, cluster=None if self.x and prod(self.cluster_shape) == 1 else self.cluster_shape)
         return abi.dependent(launch) if self.pdl else launch

@@ -85,6 +85,10 @@ class DmmaTma(ClusterPipeline):
     def consumer_warps(self) -> int:
         return self.bm // self.wm * (self.bn // self.wn)
 
+    @property
+    def light(self) -> bool:
+        return self.bm * self.bn <= 64 * 32
+
     def broken_rules(self) -> Iterator[str]:
         if self.wm % 16 or self.wn % 16:
             yield "wm and wn must be multiples of 16: a warp reads squares of 16 × 16"

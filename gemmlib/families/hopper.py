@@ -26,16 +26,24 @@ def max_bn(bm: int, promotes: bool) -> int:
     return ((256, 192), (176, 112))[bm == 192][promotes]
 
 
+def is_light(bm: int, bn: int) -> bool:
+    """Whether two blocks with this tile fit an SM's registers."""
+    return bm * bn <= 64 * 128 and bm < 192
+
+
 class Hopper(ClusterPipeline):
     name = "hopper"
     swaps: ClassVar[bool] = False
     bm: int = tile(128)
     bn: int = tile(256, (128, 256))
-    x: int = tile(20)
 
     @property
     def consumer_warps(self) -> int:
         return self.bm // 16
+
+    @property
+    def light(self) -> bool:
+        return is_light(self.bm, self.bn)
 
     @property
     def promotes(self) -> bool:
@@ -45,7 +53,7 @@ class Hopper(ClusterPipeline):
     def slots(self) -> int:
         """The boxes in each warp's staging buffer: two, or one if the stages leave no more room."""
         room = self.arch.shared_per_block - super().shared_bytes
-        return 2 if room >= 2 * self.bm * tma.ROW_BYTES else 1
+        return 2 if room >= 2 * self.bm * tma.ROW_BYTES and not (self.light and self.bn <= 64) else 1
 
     @property
     def shared_bytes(self) -> int:
@@ -69,12 +77,13 @@ class Hopper(ClusterPipeline):
             "BM": self.bm, "BN": self.bn, "DIVIDES_K": self.cluster_k > 1, "PROMOTE": self.promotes,
             "C_BY_TMA": bool(c_map), **self._trailing_template_arguments(out),
         }  # fmt: skip
+        unused = self._operand_maps()[0]
         arguments: dict[str, Argument] = {
-            "c_map": self._adjust_map(c_map) if c_map else self._operand_maps()[0],
+            "c_map": self._adjust_map(c_map) if c_map else unused,
+            "partial_map": self._adjust_map(self._partial_box(c_map)) if c_map else unused,
             "scheduler": self._scheduler(scheduler),
             "stages": np.int32(self.stages),
             "slots": np.int32(self.slots),
-            "x": np.int32(self.x),
         }
         return self._plan(grid, out, types, arguments)
 
@@ -84,6 +93,12 @@ class Hopper(ClusterPipeline):
         if self.cluster_k > 1 and (p.c.order == "col") != self.swaps:
             return None
         return tma.result_map(p, self.swaps, wide=DTYPES[p.out_dtype].itemsize == 4)
+
+    def _partial_box(self, c_map: TensorMapSpec) -> TensorMapSpec:
+        """The map for the columns that whole boxes leave over, if there are 16 or more."""
+        cols, rows = c_map.box
+        rest = self.bn % cols // 16 * 16
+        return replace(c_map, box=(rest, rows), swizzle=0) if rest else c_map
 
     def _scheduler(self, tiles: Struct) -> Struct:
         return tiles

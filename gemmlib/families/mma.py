@@ -22,7 +22,7 @@ from gemmlib.families.kernel_arguments import (
     operand_arguments,
     operand_cpp_type,
 )
-from gemmlib.families.tile_parameters import split_count, tile_side
+from gemmlib.families.tile_parameters import flag, split_count, tile_side
 
 K_STEP_BYTES = 32  # along k, in one call of `mma` in ptx/mma.cuh
 
@@ -150,6 +150,10 @@ class MultiStage(WarpTiles):
     def shared_bytes(self) -> int:
         raise NotImplementedError
 
+    @property
+    def dependent(self) -> bool:
+        return False
+
     def _plan(self, source: Source, instance: Template, order: Struct, out: EpiloguePlan) -> Plan:
         arguments: dict[str, Argument] = {
             **operand_arguments(self.problem),
@@ -162,7 +166,7 @@ class MultiStage(WarpTiles):
             source, instance, arguments, grid=(blocks, 1, out.slices),
             threads=self.threads, shared_bytes=self.shared_bytes, defines=self.edge_macros,
         )  # fmt: skip
-        return out.plan(launch)
+        return out.plan(abi.dependent(launch) if self.dependent else launch)
 
 
 class TensorCoreMainloop(MultiStage):
@@ -204,6 +208,11 @@ class TensorCoreMainloop(MultiStage):
 
 class TensorCore(TensorCoreMainloop):
     splits: int = split_count()
+    pdl: int = flag()
+
+    @property
+    def dependent(self) -> bool:
+        return bool(self.pdl) and self.arch.number >= 90
 
     def plan(self) -> Plan:
         out = plan_epilogue(self.problem, self.splits, self.bk)

@@ -148,13 +148,6 @@ struct Epilogue {
         return value(row, col, acc, reads_c() && has(row, col) ? *at(row, col) : Result{});
     }
 
-    // Brings the bias of these ROWS × COLS outputs into the L1 cache. A whole warp calls it.
-    template <int ROWS, int COLS>
-    __device__ void prefetch_bias(int first_row, int first_col) const {
-        const int col = min(first_col + int(threadIdx.x % 32 * (COLS - 1) / 31), cols - 1);
-        if (BIAS) asm volatile("prefetch.global.L1 [%0];" :: "l"(bias + col));
-    }
-
     // The same, for a kernel that has fetched the old value itself.
     __device__ Result value(int row, int col, Acc acc, Result old) const {
         if constexpr (BIAS && sizeof(Bias) == 2) {
@@ -165,6 +158,23 @@ struct Epilogue {
             return finish(acc, old, BIAS && col < cols ? read_only(bias + col) : Bias{}, row, col);
         }
     }
+
+    // A kernel may do the arithmetic in two steps, and keep floats between them. The first step is
+    // factor · acc + bias. The second is this epilogue, which takes those floats as its accumulators.
+    __device__ auto second_step() const {
+        return Epilogue<Scale, Result, ORDER, VECTOR, false, ACTIVATION>{c, nullptr, 1, beta, rows, cols, ld};
+    }
+
+    __device__ Scale first_step(int row, int col, Acc acc, Scale bias_value) const {
+        return BIAS ? times_factor(acc, row, col) + bias_value : times_factor(acc, row, col);
+    }
+
+    // The bias of C[row, col + offset]. Constant offsets then cost no arithmetic on addresses.
+    __device__ Scale bias_at(int row, int col, int row_offset, int offset) const {
+        return widen(BIAS && offset < cols - col ? read_only(bias + col + offset) : Bias{});
+    }
+
+    static constexpr bool BIAS_BY_ROW = false;
 
     // acc[0] to acc[N - 1] go to neighbours in a row (or in a column, if ALONG says so), of
     // which the first is at a multiple of N. Those outside C are dropped.

@@ -22,10 +22,19 @@ struct Transposed : Out {
         return Out::value(col, row, acc, old);
     }
 
-    template <int ROWS, int COLS>
-    __device__ void prefetch_bias(int first_row, int first_col) const {
-        Out::template prefetch_bias<COLS, ROWS>(first_col, first_row);
+    __device__ auto second_step() const {
+        return Transposed<decltype(Out::second_step())>{Out::second_step()};
     }
+
+    __device__ auto first_step(int row, int col, typename Out::Acc acc, typename Out::Scale bias) const {
+        return Out::first_step(col, row, acc, bias);
+    }
+
+    __device__ auto bias_at(int row, int col, int row_offset, int col_offset) const {
+        return Out::bias_at(col, row, col_offset, row_offset);
+    }
+
+    static constexpr bool BIAS_BY_ROW = true;
 
     template <int N>
     __device__ void store(int row, int col, const typename Out::Acc* acc) const {

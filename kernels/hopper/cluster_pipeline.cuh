@@ -87,53 +87,58 @@ struct ClusterPipeline {
     const int stages;
     int peer;  // the rank of another block that fills this one's stages, or -1: one for each lane
 
-    // Every thread of the cluster calls this.
+    // Every thread of the cluster calls this, and then `wait_until_ready`.
     __device__ ClusterPipeline(int stages, int consumer_warps) : stages(stages) {
         const uint3 shape = cluster_shape(), at = place_in_cluster();
-        const unsigned producers = shape.x + shape.y - 1, lane = threadIdx.x % 32;
+        const unsigned warp = threadIdx.x / 32, lane = threadIdx.x % 32, y = lane - shape.x;
 #pragma unroll 1
-        for (int i = threadIdx.x / 32; lane == 0 && i < stages; i += consumer_warps + 4) {
+        for (int i = warp; lane == 0 && warp < consumer_warps && i < stages; i += consumer_warps) {
             mbarrier_init(barriers.full[i], 1);  // the lanes of one warp would do this one by one
-            mbarrier_init(barriers.empty[i], consumer_warps * producers);
+            mbarrier_init(barriers.empty[i], consumer_warps * (shape.x + shape.y - 1));
         }
-        const unsigned y = lane - shape.x;
+        __syncwarp();
+        if (multicasts()) cluster_arrive_relaxed();
         peer = lane < shape.x ? (lane == at.x ? -1 : cluster_rank(lane, at.y, at.z))
                               : (y == at.y || y >= shape.y ? -1 : cluster_rank(at.x, y, at.z));
-        if (producers > 1) cluster_sync_relaxed();  // wait until everyone's barriers are ready
-        else __syncthreads();
     }
 
-    // The whole work of the producer's warpgroup. One thread is slow to start copies, so one from
-    // each of several warps take the k-tiles in turn.
+    __device__ static bool multicasts() { return cluster_shape().x * cluster_shape().y > 1; }
+
+    // Waits until all the barriers that this block uses are initialized. Each role calls it as late
+    // as it can, since a small product spends much of its time in starting.
+    __device__ void wait_until_ready() const {
+        if (multicasts()) cluster_wait();
+        else asm volatile("barrier.sync 0;" ::: "memory");  // __syncthreads, from any place in the code
+    }
+
+    // The whole work of the producer's warps. One of their threads starts all the copies.
     template <typename Scheduler>
-    __device__ void produce(const TensorMap& a_map, const TensorMap& b_map, const Scheduler& scheduler,
-                            int most) const {
-        const int warps = min(stages, most), warp = __shfl_sync(~0u, threadIdx.x / 32 % 4, 0);
-        if (warp >= warps || !elect_one()) return;
+    __device__ void produce(const TensorMap& a_map, const TensorMap& b_map,
+                            const Scheduler& scheduler) const {
         const uint3 shape = cluster_shape(), at = place_in_cluster();
         const TileShare<BM, BK, A_K_MAJOR> a(at.y, shape.y, cluster_rank(at.x, 0, at.z), shape.x);
         const TileShare<B_ROWS, BK, B_K_MAJOR> b(at.x, shape.x, cluster_rank(0, at.y, at.z), 1);
+        unsigned number = cluster_index();
+        auto work = block_work<BM, BN, DIVIDES_K>(scheduler, number);
+        wait_until_ready();
+        if (__shfl_sync(~0u, threadIdx.x / 32 % 4, 0) != 0 || !elect_one()) return;
         StageCursor cursor{stages};
-        int turn = 0;
-        bool waited = false;
-        for (unsigned number = cluster_index(); number < scheduler.count(); number += cluster_count()) {
-            const auto work = block_work<BM, BN, DIVIDES_K>(scheduler, number);
+        wait_for_previous_kernel();
+        while (true) {
 #pragma unroll 1
             for (int k_tile = work.k_begin; k_tile < work.k_end; ++k_tile, cursor.advance()) {
-                const bool mine = turn == warp;
-                if (++turn == warps) turn = 0;
-                if (!mine) continue;
                 Mbarrier& full = barriers.full[cursor.stage];
                 char* stage = first_stage + cursor.stage * STAGE_BYTES;
                 mbarrier_wait(barriers.empty[cursor.stage], cursor.phase ^ 1);
                 mbarrier_arrive_expect_tx(full, STAGE_BYTES);
-                if (!waited) wait_for_previous_kernel(), waited = true;  // with all else prepared
                 a.load(stage, select_matrix(a_map, work.a), work.row, k_tile * BK, full);
                 b.load(stage + 128 * BM, select_matrix(b_map, work.b), work.col, k_tile * BK, full);
             }
+            if (DIVIDES_K || (number += cluster_count()) >= scheduler.count()) break;
+            work = block_work<BM, BN, false>(scheduler, number);
         }
         // A block must not end while the others may still arrive at its barriers.
-        if (warp > 0 || shape.x * shape.y == 1) return;
+        if (!multicasts()) return;
 #pragma unroll 1
         for (int i = 0; i < stages; ++i, cursor.advance()) {
             mbarrier_wait(barriers.empty[cursor.stage], cursor.phase ^ 1);

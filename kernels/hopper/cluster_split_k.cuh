@@ -28,8 +28,8 @@ __device__ bool sum_over_cluster(Acc (&acc)[COUNT], char* first_stage, Barriers&
             Chunk chunk;
 #pragma unroll
             for (int j = 0; j < PER_CHUNK; ++j) chunk.at[j] = acc[i * PER_CHUNK + j];
-            st_async(reinterpret_cast<float4&>(inbox[at.z - (at.z > owner)][i][lane]),
-                     reinterpret_cast<const float4&>(chunk), landed, cluster_rank(at.x, at.y, owner));
+            st_async(inbox[at.z - (at.z > owner)][i][lane], chunk, landed,
+                     cluster_rank(at.x, at.y, owner));
         }
         return false;
     }

@@ -16,67 +16,111 @@ __device__ double read_square(const char* square, int half, int which_k) {
     return *reinterpret_cast<const double*>(square + 128 * row + (8 * col ^ row % 8 * 16));
 }
 
+// A warp's fragments for one k-step, which is half of a k-tile.
+template <bool A_K_MAJOR, bool B_K_MAJOR, int DOWN, int ACROSS>
+struct Fragments {
+    double a[DOWN][4], b[ACROSS][2];
+
+    __device__ Fragments(const char* a_squares, const char* b_squares, int k_step) {
+#pragma unroll
+        for (int i = 0; i < 4 * DOWN; ++i) {
+            a[i / 4][i % 4] = read_square<A_K_MAJOR>(a_squares + i / 4 * 2048, i % 2, 2 * k_step + i / 2 % 2);
+        }
+#pragma unroll
+        for (int j = 0; j < 2 * ACROSS; ++j) {
+            b[j / 2][j % 2] = read_square<B_K_MAJOR>(b_squares + j / 4 * 2048, j / 2 % 2, 2 * k_step + j % 2);
+        }
+    }
+
+    __device__ void multiply(double (&acc)[DOWN][ACROSS][4]) const {
+#pragma unroll
+        for (int n = 0; n < DOWN * ACROSS; ++n) {
+            const int i = 2 * DOWN > ACROSS ? n / ACROSS : n % DOWN, j = 2 * DOWN > ACROSS ? n % ACROSS : n / DOWN;
+            mma_f64<8>(acc[i][j], a[i], b[j]);
+        }
+    }
+};
+
+// Sends a warp's accumulators through the epilogue. Four lanes hold 64 neighbouring bytes of a row.
+template <int DOWN, int ACROSS, typename Out>
+__device__ void store_fragments(const double (&acc)[DOWN][ACROSS][4], const Out& out, int top, int left) {
+    const int lane = threadIdx.x % 32, first_row = top + lane / 4, first_col = left + lane % 4 * 2;
+    const bool aligned = Out::ORDER == Order::row && Out::VECTOR > 1;
+    if (aligned && !out.reads_c() && out.has(top + 16 * DOWN - 1, left + 8 * ACROSS - 1)) {
+#pragma unroll
+        for (int n = 0; n < 2 * DOWN * ACROSS; ++n) {  // the usual case needs no branches
+            const int i = n / ACROSS, j = n % ACROSS, row = first_row + 8 * i, col = first_col + 8 * j;
+            const double* sums = &acc[i / 2][j][i % 2 * 2];
+            reinterpret_cast<Vector<double, 2>*>(out.at(row, first_col))[4 * j] = {
+                out.value(row, col, sums[0]), out.value(row, col + 1, sums[1])};
+        }
+    } else {
+#pragma unroll
+        for (int n = 0; n < 2 * DOWN * ACROSS; ++n) {
+            const int i = n / ACROSS, j = n % ACROSS;
+            out.template store<2>(first_row + 8 * i, first_col + 8 * j, &acc[i / 2][j][i % 2 * 2]);
+        }
+    }
+}
+
+// Two blocks can share an SM if their warps have so few outputs. See hopper.cu.
+template <int WARPS, int WM, int WN>
+inline constexpr bool LIGHT = WARPS * WM * WN <= 64 * 32;
+
 template <bool A_K_MAJOR, bool B_K_MAJOR, int BM, int BN, int WM, int WN, bool DIVIDES_K, typename Out,
           typename Scheduler = TileScheduler<1, 1>, int WARPS = BM / WM * (BN / WN)>
-__global__ void __launch_bounds__(32 * WARPS + 128, 1)
+__global__ void __launch_bounds__(32 * WARPS + (LIGHT<WARPS, WM, WN> ? 32 : 128), LIGHT<WARPS, WM, WN> ? 2 : 1)
 dmma_tma(const __grid_constant__ TensorMap a_map, const __grid_constant__ TensorMap b_map,
          Scheduler scheduler, int stages, Out out) {
     constexpr int DOWN = WM / 16, ACROSS = WN / 8;  // a warp's fragments of 16 × 8 outputs
-    if (threadIdx.x == 32) prefetch_tensor_map(&a_map), prefetch_tensor_map(&b_map);
+    constexpr bool TRADES_REGISTERS = WARPS == 8 && !LIGHT<WARPS, WM, WN>;
+    if (threadIdx.x == 32 * WARPS) prefetch_tensor_map(&a_map), prefetch_tensor_map(&b_map);
     const ClusterPipeline<double, A_K_MAJOR, B_K_MAJOR, BM, BN, DIVIDES_K> pipeline(stages, WARPS);
 
-    const unsigned warp = __shfl_sync(~0u, threadIdx.x / 32, 0), lane = threadIdx.x % 32;
+    const unsigned warp = __shfl_sync(~0u, threadIdx.x / 32, 0);
     if (warp >= WARPS) {
-        if (WARPS == 8) setmaxnreg_dec<40>();
-        pipeline.produce(a_map, b_map, scheduler, 4);
+        if (TRADES_REGISTERS) setmaxnreg_dec<24>();
+        pipeline.produce(a_map, b_map, scheduler);
         return;
     }
-    if (WARPS == 8) setmaxnreg_inc<232>();
+    if (TRADES_REGISTERS) setmaxnreg_inc<240>();
     const unsigned first_row = warp / (BN / WN) * WM, first_col = warp % (BN / WN) * WN;
+    auto read = [&](const char* stage, int k_step) {
+        using Step = Fragments<A_K_MAJOR, B_K_MAJOR, DOWN, ACROSS>;
+        return Step(stage + 128 * first_row, stage + 128 * (BM + first_col), k_step);
+    };
     StageCursor cursor{stages};
+    pipeline.wait_until_ready();
     for (unsigned number = cluster_index(); number < scheduler.count(); number += cluster_count()) {
         const auto work = block_work<BM, BN, DIVIDES_K>(scheduler, number);
         wait_for_previous_kernel();
         double acc[DOWN][ACROSS][4] = {};
+        if (int left = work.k_end - work.k_begin) {  // each k-step is read while the last multiplies
+            const char* stage = pipeline.consumer_wait(cursor);
+            auto first = read(stage, 0);
 #pragma unroll 1
-        for (int k_tile = work.k_begin; k_tile < work.k_end; ++k_tile, cursor.advance()) {
-            const char* a_tile = pipeline.consumer_wait(cursor) + 128 * first_row;
-            const char* b_tile = a_tile + 128 * (BM + first_col - first_row);
-#pragma unroll
-            for (int which_k = 0; which_k < 4; which_k += 2) {
-                double a_regs[DOWN][4], b_regs[ACROSS][2];
-#pragma unroll
-                for (int i = 0; i < 4 * DOWN; ++i) {
-                    a_regs[i / 4][i % 4] =
-                        read_square<A_K_MAJOR>(a_tile + i / 4 * 2048, i % 2, which_k + i / 2 % 2);
+            while (true) {
+                const auto second = read(stage, 1);
+                first.multiply(acc);
+                fence_proxy_async();
+                __syncwarp();  // wait until every lane has passed the proxy fence
+                pipeline.consumer_release(cursor.stage);
+                cursor.advance();
+                if (--left == 0) {
+                    second.multiply(acc);
+                    break;
                 }
-#pragma unroll
-                for (int j = 0; j < 2 * ACROSS; ++j) {
-                    b_regs[j / 2][j % 2] =
-                        read_square<B_K_MAJOR>(b_tile + j / 4 * 2048, j / 2 % 2, which_k + j % 2);
-                }
-#pragma unroll
-                for (int i = 0; i < DOWN * ACROSS; ++i) {
-                    mma_f64<8>(acc[i / ACROSS][i % ACROSS], a_regs[i / ACROSS], b_regs[i % ACROSS]);
-                }
+                stage = pipeline.consumer_wait(cursor);
+                first = read(stage, 0);
+                second.multiply(acc);
             }
-            fence_proxy_async();
-            __syncwarp();  // wait until every lane has passed the proxy fence
-            pipeline.consumer_release(cursor.stage);
         }
         if constexpr (DIVIDES_K) {
             auto& all = reinterpret_cast<double(&)[WM * WN / 32]>(acc);
             if (!sum_over_cluster(all, pipeline.first_stage, pipeline.barriers)) return;
         }
 
-        const Out to = select_matrix(out, work.c).slice(work.slice);
-        const int row = work.row + first_row + lane / 4, col = work.col + first_col + lane % 4 * 2;
-#pragma unroll
-        for (int i = 0; i < 2 * DOWN; ++i) {
-#pragma unroll
-            for (int j = 0; j < ACROSS; ++j) {
-                to.template store<2>(row + 8 * i, col + 8 * j, &acc[i / 2][j][i % 2 * 2]);
-            }
-        }
+        store_fragments(acc, select_matrix(out, work.c).slice(work.slice), work.row + first_row,
+                        work.col + first_col);
     }
 }

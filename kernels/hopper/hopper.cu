@@ -5,19 +5,27 @@
 #include "promotion.cuh"
 #include "staged_epilogue.cuh"
 
+// Two blocks with such a small tile can share an SM, so the next kernel's block can get ready early.
+template <int BM, int BN>
+inline constexpr bool LIGHT = BM * BN <= 64 * 128 && BM < 192;
+
 // PROMOTE is for FP8, and DIVIDES_K says that a cluster has several blocks along z. A BatchScheduler
 // walks through a batch, and a Transposed epilogue swaps the operands. Each consumer warp has `slots`
 // boxes of staging buffer.
 template <typename T, bool A_K_MAJOR, bool B_K_MAJOR, int BM, int BN, bool DIVIDES_K, bool PROMOTE,
           bool C_BY_TMA, typename Out, typename Scheduler = TileScheduler<1, 1>,
           int CONSUMERS = BM / 64>
-__global__ void __launch_bounds__((CONSUMERS + 1) * WARPGROUP, 1)
+__global__ void __launch_bounds__(CONSUMERS * WARPGROUP + (LIGHT<BM, BN> ? 32 : WARPGROUP), LIGHT<BM, BN> ? 2 : 1)
 hopper(const __grid_constant__ TensorMap a_map, const __grid_constant__ TensorMap b_map,
-       const __grid_constant__ TensorMap c_map, Scheduler scheduler, int stages, int slots, int x, Out out) {
+       const __grid_constant__ TensorMap c_map, const __grid_constant__ TensorMap partial_map,
+       Scheduler scheduler, int stages, int slots, Out out) {
     using Pipeline = ClusterPipeline<T, A_K_MAJOR, B_K_MAJOR, BM, BN, DIVIDES_K>;
     using Stage = TmaStage<T, A_K_MAJOR, B_K_MAJOR, BM, Pipeline::B_ROWS>;
-    if (threadIdx.x == 32) {
-        prefetch_tensor_map(&a_map), prefetch_tensor_map(&b_map), prefetch_tensor_map(&c_map);
+    constexpr bool TRADES_REGISTERS = CONSUMERS > 1 && !LIGHT<BM, BN>;
+    if (threadIdx.x == CONSUMERS * WARPGROUP) {
+        prefetch_tensor_map(&a_map), prefetch_tensor_map(&b_map);
+        if (C_BY_TMA) prefetch_tensor_map(&c_map);
+        if (C_BY_TMA && BN % 64) prefetch_tensor_map(&partial_map);
     }
     const Pipeline pipeline(stages, 4 * CONSUMERS);
     Barriers& barriers = pipeline.barriers;
@@ -25,29 +33,30 @@ hopper(const __grid_constant__ TensorMap a_map, const __grid_constant__ TensorMa
     const int warpgroup = warpgroup_index();
     if (warpgroup == CONSUMERS) {
         // ---- Producer. Three warpgroups start with 168 registers a thread, and four with 128.
-        if (CONSUMERS > 1) setmaxnreg_dec<CONSUMERS == 2 ? 40 : 32>();
-        pipeline.produce(a_map, b_map, scheduler, x & 7);
+        if (TRADES_REGISTERS) setmaxnreg_dec<CONSUMERS == 2 ? 40 : 32>();
+        pipeline.produce(a_map, b_map, scheduler);
     } else {
         // ---- Consumer. What registers the accumulators leave over can hold a part of the last tile.
-        if (CONSUMERS > 1) setmaxnreg_inc<CONSUMERS == 2 ? 232 : 160>();
-        constexpr int SPARE_REGISTERS = PROMOTE || DIVIDES_K ? 0 : (CONSUMERS < 3 ? 192 : 120) - BN / 2;
+        if (TRADES_REGISTERS) setmaxnreg_inc<CONSUMERS == 2 ? 232 : 160>();
+        constexpr int SPARE_REGISTERS =
+            PROMOTE || DIVIDES_K || LIGHT<BM, BN> ? 0 : (CONSUMERS < 3 ? 192 : 120) - BN / 2 - 32 * Out::SCALED;
         const int warp = __shfl_sync(~0u, threadIdx.x / 32, 0);
         auto* staging = reinterpret_cast<Box<16>*>(pipeline.first_stage + stages * sizeof(Stage));
         StagedEpilogue<BN, C_BY_TMA, Out, SPARE_REGISTERS, true, decltype(Scheduler::Work::c)> epilogue(
-            out, c_map, staging + warp * slots, slots, barriers.old_c[warp]);
+            out, c_map, staging + warp * slots, slots, &partial_map, barriers.old_c[warp]);
         const Stage& first = *reinterpret_cast<const Stage*>(pipeline.first_stage);
         const Descriptor a = __shfl_sync(~0u, first.a.descriptor(warpgroup, 0), 0);  // see shared_barriers
         const Descriptor b = __shfl_sync(~0u, first.b.descriptor(0, 0), 0);
         StageCursor cursor{stages};
         unsigned number = cluster_index();
         auto work = block_work<BM, BN, DIVIDES_K>(scheduler, number);
+        pipeline.wait_until_ready();
         wait_for_previous_kernel();
+        typename Out::Acc acc[BN / 2];  // this thread's share of its warpgroup's 64 × BN outputs
         do {
-            typename Out::Acc acc[BN / 2];  // this thread's share of its warpgroup's 64 × BN outputs
             if constexpr (PROMOTE || DIVIDES_K) for (auto& each : acc) each = 0;
             const int k_tiles = work.k_end - work.k_begin, slice = work.slice;
             epilogue.begin(work.row + 64 * warpgroup, work.col, work.c);
-            if (x & 16) out.template prefetch_bias<64, BN>(work.row + 64 * warpgroup, work.col);
 
             // ---- The mainloop, during which the last tile of C leaves bit by bit.
             int previous = 0;
@@ -75,7 +84,8 @@ hopper(const __grid_constant__ TensorMap a_map, const __grid_constant__ TensorMa
                 if (!DIVIDES_K) epilogue.store_some(done, k_tiles);
             }
 
-            // ---- The divisions that find the next tile hide behind the last wgmmas.
+            // ---- Loading the bias and finding the next tile both hide behind the last wgmmas.
+            const auto bias = epilogue.load_bias();
             number += cluster_count();
             if (!DIVIDES_K && number < scheduler.count()) work = block_work<BM, BN, false>(scheduler, number);
             wgmma_wait_group<0>();
@@ -85,7 +95,7 @@ hopper(const __grid_constant__ TensorMap a_map, const __grid_constant__ TensorMa
                 if (!sum_over_cluster(acc, pipeline.first_stage, barriers)) return;
                 if (!C_BY_TMA) return epilogue.store_directly(acc, slice);
             }
-            epilogue.take(acc, slice);
+            epilogue.take(acc, bias, slice);
         } while (!DIVIDES_K && number < scheduler.count());
         epilogue.flush();
     }

@@ -44,8 +44,8 @@ persistent(const __grid_constant__ TensorMap a_map, const __grid_constant__ Tens
         constexpr int SPARE_REGISTERS = 192 - BN / 2;  // in which a part of the last tile can wait
         StagedEpilogue<BN, C_BY_TMA, Out, SPARE_REGISTERS> epilogue(out, c_map,
                                                                     shared.staging[threadIdx.x / 32]);
+        float acc[BN / 2];  // this thread's share of its warpgroup's 64 × BN outputs
         scheduler.for_each([&](WorkTile work) {
-            float acc[BN / 2];  // this thread's share of its warpgroup's 64 × BN outputs
             epilogue.begin(work.row + 64 * warpgroup, work.col);
             PipelineState<STAGES> previous;
             for (int k_tile = work.k_begin; k_tile < work.k_end; ++k_tile, state.advance()) {
@@ -66,10 +66,11 @@ persistent(const __grid_constant__ TensorMap a_map, const __grid_constant__ Tens
                 // The last tile of C leaves bit by bit.
                 epilogue.store_some(k_tile - work.k_begin, work.k_end - work.k_begin);
             }
+            const auto bias = epilogue.load_bias();
             wgmma_wait_group<0>();
             pipeline.consumer_release(previous);
             fence_operand(acc);
-            epilogue.take(acc, work.slice);
+            epilogue.take(acc, bias, work.slice);
         });
         epilogue.flush();
     }

@@ -9,38 +9,47 @@ using StagingBuffer = Box<16>[2];  // a warp's two slots: TMA reads one while th
 
 // A warp has 16 × BN outputs. They leave one box at a time, which is 128 bytes of each row, through
 // a slot of its staging buffer, and from there BY_TMA if C's layout allows. As many boxes as fit
-// SPARE_REGISTERS wait there as raw accumulators, so their bias and activation wait too. With
-// MAY_FETCH, TMA also brings the old C into a slot ahead of time, if beta needs it.
-template <int BN, bool BY_TMA, typename Out, int SPARE_REGISTERS = 0, bool MAY_FETCH = false,
+// SPARE_REGISTERS wait there unrounded, so their activation waits too.
+//
+// TUNED needs two more things from the kernel: a tensor map for a first box that is narrower than the
+// others, and an mbarrier for each slot, into which TMA then brings the old C ahead of time.
+template <int BN, bool BY_TMA, typename Out, int SPARE_REGISTERS = 0, bool TUNED = false,
           typename Matrix = NoBatch>
 struct StagedEpilogue {
     using Acc = typename Out::Acc;
     using Result = typename Out::Result;
+    using Value = typename Either<Out::INTEGER, Acc, float>::Type;  // between the epilogue's two steps
     static constexpr bool NARROW = sizeof(Result) == 2, TURNED = BY_TMA && Out::ORDER == Order::col;
     static constexpr int BOX_COLS = NARROW ? 64 : 32, PER_BOX = BOX_COLS / 2;  // a thread's outputs
-    static constexpr int BOXES = NARROW || BY_TMA ? BN / BOX_COLS : 0;
-    static constexpr int HELD = SPARE_REGISTERS / PER_BOX < BOXES ? SPARE_REGISTERS / PER_BOX : BOXES;
-    // Columns past the last whole box are stored from their registers, but a TURNED box can be narrower.
-    static constexpr int PARTIAL = TURNED ? BN % 64 / 16 * 16 : 0, STAGED = BOXES * BOX_COLS + PARTIAL;
-    static constexpr bool FETCHES = MAY_FETCH && BY_TMA && BOXES > 0 && !TURNED && !Out::INTEGER;
+    static constexpr int WHOLE = NARROW || BY_TMA ? BN / BOX_COLS : 0;  // boxes
+    static constexpr int ROOM = SPARE_REGISTERS > 0 ? SPARE_REGISTERS / PER_BOX : 0;
+    static constexpr int HELD = ROOM < WHOLE ? ROOM : WHOLE;
+    // The columns of the narrower box. Any that no box takes are stored from their registers.
+    static constexpr int PARTIAL = TURNED || (WHOLE && (TUNED || !BY_TMA)) ? BN % BOX_COLS / 16 * 16 : 0;
+    static constexpr int BOXES = WHOLE + (PARTIAL > 0), STAGED = PARTIAL + WHOLE * BOX_COLS;
+    static constexpr bool FETCHES = TUNED && BY_TMA && WHOLE > 0 && !TURNED && !Out::INTEGER;
 
     struct Boxes {
-        int row, col, count;  // the warp's first row, and the first column of the first box
+        int row, col, count;  // the warp's first row, the tile's first column, and the boxes left
         Matrix matrix;  // in a batch, the one that they belong to
     };
+    struct Bias {
+        float at[Out::BIAS_BY_ROW ? 2 : BN / 4];  // for a thread's rows or columns
+    };
     const Out& epilogue;  // of the whole batch, if there is one
-    const TensorMap& c_map;
+    const TensorMap &c_map, *const partial_map;
     Box<16>* const staging;
     const int slots;  // 1 or 2
-    Mbarrier* const old_c_landed;  // one for each slot
+    Mbarrier* const old_c_landed;
     const unsigned warp_index = __shfl_sync(~0u, threadIdx.x / 32, 0);  // see warpgroup_index
     Boxes waiting = {}, next = {};  // of the finished tile, and of the one that is being multiplied
-    Acc held[HELD ? HELD * PER_BOX : 1];
+    Value held[HELD ? HELD * PER_BOX : 1];
     int slot = 0, fetched = 0, phases = 0;  // `fetched` slots hold old values, or soon will
 
     __device__ StagedEpilogue(const Out& out, const TensorMap& c_map, Box<16>* staging, int slots = 2,
-                              Mbarrier* old_c_landed = nullptr)
-        : epilogue(out), c_map(c_map), staging(staging), slots(slots), old_c_landed(old_c_landed) {
+                              const TensorMap* partial_map = nullptr, Mbarrier* old_c_landed = nullptr)
+        : epilogue(out), c_map(c_map), partial_map(partial_map), staging(staging), slots(slots),
+          old_c_landed(old_c_landed) {
         if (FETCHES && out.reads_c() && elect_one()) {
             mbarrier_init(old_c_landed[0], 1), mbarrier_init(old_c_landed[1], 1);
         }
@@ -65,30 +74,50 @@ struct StagedEpilogue {
         while (last && waiting.count);
     }
 
+    // Starts to load the tile's bias, which can arrive while the last wgmmas run.
+    __device__ Bias load_bias() const {
+        const int row = next.row + lane() / 4, col = next.col + lane() % 4 * 2;
+        Bias bias;
+#pragma unroll
+        for (int i = 0; i < sizeof(Bias) / 4; ++i) {
+            bias.at[i] = epilogue.bias_at(row, col, 8 * i, i / 2 * 8 + i % 2);
+        }
+        return bias;
+    }
+
     // Takes a warpgroup's accumulators, which leaves their registers free for the next tile.
-    __device__ void take(const Acc (&acc)[BN / 2], int slice = 0) {
+    __device__ void take(Acc (&acc)[BN / 2], const Bias& bias, int slice = 0) {
         const Out& out = select_matrix(epilogue, next.matrix);
         const int first_row = next.row - 16 * warp();
-        if constexpr (STAGED == 0) {
+        if (STAGED == 0 || (Out::INTEGER && (out.alpha != 1 || out.reads_c()))) {  // rare, and slower
             store_directly(acc, slice);
-        } else if (!out.template factors_in_range<64, BN>(first_row, next.col) ||
-                   (Out::INTEGER && (out.alpha != 1 || out.reads_c()))) {  // these need more registers
-            if constexpr (Out::INTEGER) store_directly(acc, slice);
-            else store_in_a_loop(acc, out, first_row, next.col);
-            while (FETCHES && fetched) wait_for_old_c(), slot ^= slots - 1;
-            for (Acc& each : held) each = 0;  // so that the compiler sees that these were free
-        } else {
-            waiting = next, next.count = 0;
-            if constexpr (PARTIAL > 0) store_box<PARTIAL>(acc + BOXES * PER_BOX, next.col + BOXES * 64);
-#pragma unroll
-            for (int box = 0; box < BOXES - HELD; ++box) store_next_box(acc + box * PER_BOX);
-            if constexpr (STAGED < BN) {
-                const auto& rest = reinterpret_cast<const Acc(&)[(BN - STAGED) / 2]>(acc[STAGED / 2]);
-                store_accumulators(rest, out.in_range(), first_row, next.col + STAGED);
-            }
-#pragma unroll
-            for (int i = 0; i < HELD * PER_BOX; ++i) held[i] = acc[(BOXES - HELD) * PER_BOX + i];
+            for (Value& each : held) each = 0;  // so that the compiler sees that these were free
+            return;
         }
+        Value values[BN / 2];
+        if (out.template factors_in_range<64, BN>(first_row, next.col)) {
+            first_step(values, out.in_range(), acc, bias);
+        } else {
+            first_step(values, out, acc, bias);
+        }
+
+        // The compiler takes the next tile's first wgmma to read the accumulators, and so never frees
+        // their registers. Writing to them lets the values that leave now use those.
+#pragma unroll
+        for (int i = 0; i < BN / 2; ++i) {
+            if (i < STAGED / 2 - HELD * PER_BOX || i >= STAGED / 2) acc[i] = reinterpret_cast<Acc&>(values[i]);
+        }
+        waiting = next, next.count = 0;
+        if constexpr (PARTIAL > 0) store_box<PARTIAL>(values);
+        const Value* whole = values + PARTIAL / 2;
+#pragma unroll
+        for (int box = 0; box < WHOLE - HELD; ++box) store_box<BOX_COLS>(whole + box * PER_BOX);
+        if constexpr (0 < STAGED && STAGED < BN) {
+            const auto& rest = reinterpret_cast<const Value(&)[(BN - STAGED) / 2]>(values[STAGED / 2]);
+            store_accumulators(rest, second_step(), first_row, next.col + STAGED);
+        }
+#pragma unroll
+        for (int i = 0; i < HELD * PER_BOX; ++i) held[i] = whole[(WHOLE - HELD) * PER_BOX + i];
     }
 
     // In place of `take`: stores all the accumulators now, from their registers.
@@ -108,64 +137,83 @@ private:
     __device__ static int lane() { return threadIdx.x % 32; }
     __device__ int warp() const { return warp_index % 4; }
 
+    template <typename Step>
+    __device__ void first_step(Value* values, const Step& out, const Acc* acc, const Bias& bias) const {
+#pragma unroll
+        for (int i = 0; i < BN / 2; ++i) {
+            const int row = next.row + lane() / 4 + i / 2 % 2 * 8;
+            const int col = next.col + i / 4 * 8 + lane() % 4 * 2 + i % 2;
+            const float addend = bias.at[Out::BIAS_BY_ROW ? i / 2 % 2 : i / 4 * 2 + i % 2];
+            if constexpr (Out::INTEGER) values[i] = acc[i];
+            else values[i] = out.first_step(row, col, acc[i], addend);
+        }
+    }
+
+    // What is left to do to a Value. Integers have no first step.
+    __device__ auto second_step() const {
+        auto out = select_matrix(epilogue, waiting.matrix);
+        if constexpr (Out::INTEGER) return out.alpha = 1, out.beta = 0, out;  // now the compiler knows
+        else return out.second_step();
+    }
+
+    // The first column of the first of these boxes.
+    __device__ static int first_col(const Boxes& boxes) {
+        return boxes.col + (PARTIAL && boxes.count == BOXES ? 0 : STAGED - boxes.count * BOX_COLS);
+    }
+
     // Starts to bring the old values of the next boxes into the free slots.
     __device__ void fetch_old_c() {
-        if (!FETCHES || !epilogue.reads_c()) return;
 #pragma unroll 1
-        for (; fetched < min(slots, waiting.count + next.count); ++fetched) {
+        for (; FETCHES && epilogue.reads_c() && fetched < min(slots, waiting.count + next.count); ++fetched) {
             const bool finished = fetched < waiting.count;
-            const Boxes boxes = finished ? waiting : next;
-            const int col = boxes.col + (finished ? fetched : fetched - waiting.count) * BOX_COLS;
-            const auto& map = select_matrix(c_map, boxes.matrix);
+            Boxes boxes = finished ? waiting : next;
+            boxes.count -= finished ? fetched : fetched - waiting.count;
+            const bool partial = PARTIAL && boxes.count == BOXES;
+            const auto& map = select_matrix(partial ? *partial_map : c_map, boxes.matrix);
             tma_store_wait<0>();
             if (elect_one()) {
                 Mbarrier& landed = old_c_landed[slot ^ fetched];
-                mbarrier_arrive_expect_tx(landed, sizeof(Box<16>));
-                tma_load_2d(&staging[slot ^ fetched], &map, col, boxes.row, landed);
+                mbarrier_arrive_expect_tx(landed, 16 * sizeof(Result) * (partial ? PARTIAL : BOX_COLS));
+                tma_load_2d(&staging[slot ^ fetched], &map, first_col(boxes), boxes.row, landed);
             }
         }
     }
 
-    __device__ void wait_for_old_c() {
-        mbarrier_wait(old_c_landed[slot], phases >> slot & 1);
-        phases ^= 1 << slot, --fetched;
-    }
-
     // A variable cannot index registers, so this stores the first held box and moves the others up.
     __device__ void store_held_box() {
-        store_next_box(held);
+        store_box<BOX_COLS>(held);
 #pragma unroll
         for (int i = PER_BOX; i < HELD * PER_BOX; ++i) held[i - PER_BOX] = held[i];
     }
 
-    __device__ void store_next_box(const Acc* acc) {
-        store_box<BOX_COLS>(acc, waiting.col);
-        waiting.col += BOX_COLS, --waiting.count;
-    }
-
-    // Stores COLS columns of the waiting tile, from column `col` of C on.
+    // A narrower box that TMA copies has no swizzle, and no gaps between its rows.
     template <int COLS>
-    __device__ void store_box(const Acc* acc, int col) {
-        auto out = select_matrix(epilogue, waiting.matrix).in_range();
-        if (Out::INTEGER) out.alpha = 1, out.beta = 0;  // no change, but now the compiler knows
+    static constexpr bool PACKED = COLS < BOX_COLS && BY_TMA && !TURNED;
+
+    // Stores the next box of the waiting tile, which has COLS columns.
+    template <int COLS>
+    __device__ void store_box(const Value* values) {
+        const auto out = second_step();
+        const int col = first_col(waiting);
         if (FETCHES && out.reads_c()) {
             if (!fetched) fetch_old_c();
-            wait_for_old_c();
+            mbarrier_wait(old_c_landed[slot], phases >> slot & 1);
+            phases ^= 1 << slot, --fetched;
         } else if (BY_TMA) {
             if (slots == 2) tma_store_wait<1>();
             else tma_store_wait<0>();
         }
         if (TURNED) warpgroup_sync();  // wait until this slot of all four buffers has been read
         else __syncwarp();
-        if (out.reads_c()) fill<COLS, FETCHES>(out, acc, col);
-        else fill<COLS, false>(out, acc, col);  // a copy that the compiler rids of loads of C
+        if (out.reads_c()) fill<COLS, FETCHES>(out, values, col);
+        else fill<COLS, false>(out, values, col);  // a copy that the compiler rids of loads of C
         if (BY_TMA) fence_proxy_async();
         if (TURNED) warpgroup_sync();  // wait until every warp's part is there
         else __syncwarp();
 
-        const auto& map = select_matrix(c_map, waiting.matrix);
+        const auto& map = select_matrix(PACKED<COLS> ? *partial_map : c_map, waiting.matrix);
         if (!BY_TMA) {
-            copy_out(out, col);
+            copy_out<COLS>(out, col);
         } else if (TURNED) {  // a warp with no columns commits an empty group, to keep the count
             if (16 * warp() >= COLS) tma_store_commit();
             else if (elect_one()) {
@@ -174,26 +222,29 @@ private:
         } else if (elect_one()) {
             tma_store_2d(&map, col, waiting.row, &staging[slot]);
         }
-        slot ^= slots - 1;
+        slot ^= slots - 1, --waiting.count;
     }
 
     // Finishes the outputs and writes them to the slot, 16 columns at a time.
-    template <int COLS, bool OLD_IN_SLOT, typename Checked>
-    __device__ void fill(const Checked& out, const Acc* acc, int first_col) {
+    template <int COLS, bool OLD_IN_SLOT, typename Step>
+    __device__ void fill(const Step& out, const Value* values, int first_col) {
         using Pair = Vector<Result, 2>;
         const unsigned l = lane();
-        Box<16>& box = staging[slot];
+        auto chunk = [&](int r, int c) -> void* {
+            char* start = reinterpret_cast<char*>(&staging[slot]);
+            return PACKED<COLS> ? start + r * COLS * sizeof(Result) + 16 * c : staging[slot].chunk(r, c);
+        };
 #pragma unroll
         for (int i = 0; i < COLS / 16; ++i) {
             unsigned words[4];  // of 16-bit results
-            if constexpr (NARROW && OLD_IN_SLOT) ldmatrix<false>(words, box.chunk(l % 16, 2 * i + l / 16));
+            if constexpr (NARROW && OLD_IN_SLOT) ldmatrix<false>(words, chunk(l % 16, 2 * i + l / 16));
 #pragma unroll
             for (int j = 0; j < 4; ++j) {
                 const int r = l / 4 + j % 2 * 8, c = 16 * i + j / 2 * 8 + l % 4 * 2;
                 const int row = waiting.row + r, col = first_col + c;
                 Pair* place = NARROW ? reinterpret_cast<Pair*>(&words[j])
-                                     : static_cast<Pair*>(box.chunk(r, c / 4)) + l % 2;
-                const Acc* sums = acc + 8 * i + 2 * j;
+                                     : static_cast<Pair*>(chunk(r, c / 4)) + l % 2;
+                const Value* sums = values + 8 * i + 2 * j;
                 Pair pair;
                 if constexpr (OLD_IN_SLOT) {
                     const Pair old = *place;
@@ -211,26 +262,26 @@ private:
                 Box<16>& other = staging[(i - warp()) * slots + slot];
                 stmatrix<true>(other.chunk(l / 16 * 8 + l % 8, 2 * warp() + l / 8 % 2), words);
             } else if constexpr (NARROW) {
-                stmatrix<false>(box.chunk(l % 16, 2 * i + l / 16), words);
+                stmatrix<false>(chunk(l % 16, 2 * i + l / 16), words);
             }
         }
     }
 
     // Stores the slot without TMA, one value at a time. Neighbouring lanes write neighbours in C.
-    template <typename Checked>
-    __device__ void copy_out(const Checked& out, int col) const {
+    template <int COLS, typename Step>
+    __device__ void copy_out(const Step& out, int col) const {
         constexpr bool ACROSS = Out::ORDER == Order::row;
         const int row = waiting.row;
         if (!out.has(row, col)) return;
         const int r0 = ACROSS ? 0 : lane() % 16, c0 = ACROSS ? lane() : lane() / 16;
         Result* to = out.at(row + r0, col + c0);
 #pragma unroll 8
-        for (int line = 0; line < (ACROSS ? 16 : 64); line += ACROSS ? 1 : 2) {
+        for (int line = 0; line < (ACROSS ? 16 : COLS); line += ACROSS ? 1 : 2) {
 #pragma unroll
-            for (int i = 0; i < (ACROSS ? 64 : 1); i += 32) {
+            for (int i = 0; i < (ACROSS ? COLS : 1); i += 32) {
                 const unsigned r = r0 + ACROSS * line, c = c0 + (ACROSS ? i : line);
                 const Result value = static_cast<const Result*>(staging[slot].chunk(r, c / 8))[c % 8];
-                if (out.has(row + r, col + c)) to[i] = value;
+                if (c < COLS && out.has(row + r, col + c)) to[i] = value;
             }
             to += int64(out.ld) * (ACROSS ? 1 : 2);
         }

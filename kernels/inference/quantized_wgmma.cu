@@ -211,7 +211,7 @@ quantized_wgmma(const __grid_constant__ TensorMap a_map, const __grid_constant__
                 using Staged = StagedEpilogue<BM, true, Transposed<Out>>;
                 Staged epilogue(out, c_map, shared.staging[warp], STAGING_BOXES);
                 epilogue.begin(work.row + 64 * warpgroup, work.col);
-                epilogue.take(acc);
+                epilogue.take(acc, epilogue.load_bias());
                 epilogue.flush();
             } else {
                 store_accumulators(acc, out.slice(work.slice), work.row + 64 * warpgroup, work.col);

@@ -39,6 +39,7 @@ tensor_core(int m, int n, int k, const T* a, int lda, const T* b, int ldb,
     };
 
     // The prologue fills all the stages but one.
+    wait_for_previous_kernel();  // does nothing, unless this is a dependent launch (sm_90)
     for (int stage = 0; stage < STAGES - 1; ++stage) start(stage, 0, 1), finish(stage);
     cp_async_wait_group<STAGES - 2>();
     __syncthreads();  // wait until everyone's copies of the first tiles have landed

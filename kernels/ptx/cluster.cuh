@@ -17,7 +17,11 @@ __device__ inline uint3 cluster_shape() { return {cluster_dim_x(), gridDim.y, gr
 
 __device__ inline uint3 place_in_cluster() { return {cluster_block_x(), blockIdx.y, blockIdx.z}; }
 
+// The two halves of cluster_sync_relaxed, for a thread that has work to do in between.
+__device__ inline void cluster_arrive_relaxed() { asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory"); }
+__device__ inline void cluster_wait() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
+
 // The number by which instructions name the cluster's block at this place.
-__device__ inline unsigned cluster_rank(unsigned x, unsigned y, unsigned z) {
+__device__ inline int cluster_rank(unsigned x, unsigned y, unsigned z) {
     return x + cluster_dim_x() * (y + gridDim.y * z);
 }

@@ -1,5 +1,6 @@
 // Copies an operand that a kernel cannot read in its present layout, into rows of 16-byte chunks.
 #include "../common/batch.cuh"
+#include "../ptx/griddepcontrol.cuh"
 
 // Bits is an unsigned type of the elements' size. `from` is stored as `rows` of `cols`, and `to`
 // is the same or its TRANSPOSE. A block passes one tile through shared memory, so that both its
@@ -16,11 +17,12 @@ copy_operand(const Bits* from, int from_ld, Bits* to, int to_ld, int rows, int c
     const int top = blockIdx.x / across % down * TILE, left = blockIdx.x % across * TILE;
     const int r0 = threadIdx.x / TILE, c = threadIdx.x % TILE;
     constexpr int STEP = THREADS / TILE;
+    wait_for_previous_kernel();
     from += at.a + min(left + c, cols - 1);  // past an edge, read the last row or column again
 #pragma unroll
     for (int done = 0; done < TILE; done += STEP) {
         const int r = r0 + done;
-        const Bits value = __ldg(from + int64(min(top + r, rows - 1)) * from_ld);
+        const Bits value = read_only(from + int64(min(top + r, rows - 1)) * from_ld);
         (TRANSPOSE ? tile[c][r] : tile[r][c]) = value;
     }
     __syncthreads();  // wait until the tile is complete
