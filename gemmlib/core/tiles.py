@@ -26,7 +26,6 @@ TILE_DESCRIPTIONS = {
     "cluster": "blocks in a cluster",
     "cluster_across": "blocks along a cluster's other side, which share the other operand",
     "cluster_k": "blocks of a cluster that divide K, and add up their sums",
-    "x": "x",
     "sideways": "1 for clusters along a row of tiles, which share A and not B",
     "group": "rows of tiles in a band",
     "promote": "1 to keep the sums in FP32, 0 to leave them to the tensor cores",

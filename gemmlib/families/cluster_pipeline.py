@@ -4,11 +4,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from math import gcd, prod
 
+import numpy as np
+
 from gemmlib.core import abi, tile_rules
 from gemmlib.core.arch import Arch
 from gemmlib.core.config import tile
-from gemmlib.core.plan import Dim3, Launch, Struct, ceil_div
+from gemmlib.core.plan import Argument, Dim3, Launch, Struct, ceil_div
 from gemmlib.core.problem import DTYPES
+from gemmlib.core.templates import TemplateArgument
 from gemmlib.families import tma
 from gemmlib.families.epilogue import EpiloguePlan, plan_epilogue
 from gemmlib.families.tile_parameters import flag, split_count
@@ -46,7 +49,6 @@ class ClusterPipeline(TmaKernel):
     sideways: int = flag()
     group: int = tile(0, least=0)  # 0 makes the tiles in flight form a near square
     pdl: int = flag()
-    x: int = flag()
 
     @property
     def consumer_warps(self) -> int:
@@ -119,8 +121,27 @@ class ClusterPipeline(TmaKernel):
         )  # fmt: skip
         # A cluster that divides K adds up its sums in the stages, and so computes only one tile.
         clusters = count if deep > 1 else min(count, resident_clusters(self.arch, down * across))
-        return out, (clusters * down, across, deep), scheduler
+        return out, (clusters * down, across, deep), self._scheduler(scheduler)
+
+    def _edge_arguments(self) -> dict[str, Argument]:
+        """The maps whose boxes are what whole shares leave over of A and B, and their sizes."""
+        p, edges = self.mainloop_problem, []
+        for whole, size, k_major in zip(
+            self._operand_maps, (p.m, p.n), (p.a_k_major, p.b_k_major), strict=True
+        ):
+            cols, rows, *batch = whole.box
+            edges.append(replace(whole, box=(cols, (size - 1) % rows + 1, *batch)) if k_major else whole)
+        return {
+            "a_edge_map": edges[0], "b_edge_map": edges[1], "m": np.int32(p.m), "n": np.int32(p.n),
+        }  # fmt: skip
+
+    def _scheduler(self, tiles: Struct) -> Struct:
+        return tiles
+
+    def _trailing_template_arguments(self, out: EpiloguePlan) -> dict[str, TemplateArgument]:
+        return {"Out": out.type}
 
     def _complete(self, launch: Launch) -> Launch:
-        launch = replace(launch, shared_bytes=self.shared_bytes, cluster=None if self.x and prod(self.cluster_shape) == 1 else self.cluster_shape)
+        shape = self.cluster_shape if prod(self.cluster_shape) > 1 else None
+        launch = replace(launch, shared_bytes=self.shared_bytes, cluster=shape)
         return abi.dependent(launch) if self.pdl else launch

@@ -62,14 +62,18 @@ class Dmma(MultiStage):
         yield from self.block_rules()
         yield from tile_rules.shared_memory(self.shared_bytes, self.arch, dynamic=True)
 
+    def template_arguments(self) -> dict[str, TemplateArgument]:
+        p = self.problem
+        return {
+            "A_K_MAJOR": p.a_k_major, "B_K_MAJOR": p.b_k_major, "BM": self.bm, "BN": self.bn,
+            "BK": self.bk, "WM": self.wm, "WN": self.wn, "MMA_K": self.mma_k, "STAGES": self.stages,
+        }  # fmt: skip
+
     def plan(self) -> Plan:
-        p, out = self.problem, plan_epilogue(self.problem, self.splits, self.bk)
-        instance = template(
-            "dmma", A_K_MAJOR=p.a_k_major, B_K_MAJOR=p.b_k_major, BM=self.bm, BN=self.bn,
-            BK=self.bk, WM=self.wm, WN=self.wn, MMA_K=self.mma_k, STAGES=self.stages, Out=out.type,
-        )  # fmt: skip
+        out = plan_epilogue(self.problem, self.splits, self.bk)
+        instance = template("dmma", **self.template_arguments(), Out=out.type)
         order = block_order_argument(self.tiles_down, self.tiles_across, self.group)
-        return self._plan(_DMMA, instance, order, out)
+        return self.plan_launch(_DMMA, instance, order, out)
 
 
 class DmmaTma(ClusterPipeline):
@@ -104,9 +108,12 @@ class DmmaTma(ClusterPipeline):
         p, (out, grid, scheduler) = self.problem, self._schedule()
         types: dict[str, TemplateArgument] = {
             "A_K_MAJOR": p.a_k_major, "B_K_MAJOR": p.b_k_major, "BM": self.bm, "BN": self.bn,
-            "WM": self.wm, "WN": self.wn, "DIVIDES_K": self.cluster_k > 1, "Out": out.type,
+            "WM": self.wm, "WN": self.wn, "DIVIDES_K": self.cluster_k > 1,
+            **self._trailing_template_arguments(out),
         }  # fmt: skip
-        arguments: dict[str, Argument] = {"scheduler": scheduler, "stages": np.int32(self.stages)}
+        arguments: dict[str, Argument] = {
+            **self._edge_arguments(), "scheduler": scheduler, "stages": np.int32(self.stages),
+        }  # fmt: skip
         return self._plan(grid, out, types, arguments)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from gemmlib.core.config import tile
 from gemmlib.core.kernel import Sweep
 from gemmlib.core.mma_instructions import k_major_only, types_of
-from gemmlib.core.plan import Argument, Plan, Pointer, Struct, TensorMapSpec, ceil_div
+from gemmlib.core.plan import Argument, Plan, Pointer, TensorMapSpec, ceil_div
 from gemmlib.core.problem import ANY_LAYOUT, DTYPES, FLOAT8, LayoutRequirement, Problem, is_integer
 from gemmlib.core.templates import TemplateArgument, template
 from gemmlib.families import tma
@@ -23,7 +23,7 @@ from gemmlib.families.tile_parameters import flag
 
 def max_bn(bm: int, promotes: bool) -> int:
     """The largest bn that a consumer has registers for. Promotion can also take 256, in halves."""
-    return ((256, 192), (176, 112))[bm == 192][promotes]
+    return ((256, 192), (200, 112))[bm == 192][promotes]
 
 
 def is_light(bm: int, bn: int) -> bool:
@@ -71,40 +71,33 @@ class Hopper(ClusterPipeline):
 
     def plan(self) -> Plan:
         p, (out, grid, scheduler) = self.mainloop_problem, self._schedule()
-        c_map = self._result_map() if out.slices == 1 else None
+        wide = DTYPES[p.out_dtype].itemsize == 4
+        c_map = tma.result_map(self.problem, self.swaps, wide) if out.slices == 1 else None
         types: dict[str, TemplateArgument] = {
             "T": operand_cpp_type(p), "A_K_MAJOR": p.a_k_major, "B_K_MAJOR": p.b_k_major,
             "BM": self.bm, "BN": self.bn, "DIVIDES_K": self.cluster_k > 1, "PROMOTE": self.promotes,
             "C_BY_TMA": bool(c_map), **self._trailing_template_arguments(out),
         }  # fmt: skip
-        unused = self._operand_maps()[0]
+        c_maps = map(self._adjust_map, self._result_maps(c_map)) if c_map else self._operand_maps
         arguments: dict[str, Argument] = {
-            "c_map": self._adjust_map(c_map) if c_map else unused,
-            "partial_map": self._adjust_map(self._partial_box(c_map)) if c_map else unused,
-            "scheduler": self._scheduler(scheduler),
+            **self._edge_arguments(),
+            **dict(zip(("c_map", "partial_map"), c_maps, strict=True)),
+            "scheduler": scheduler,
             "stages": np.int32(self.stages),
             "slots": np.int32(self.slots),
         }
         return self._plan(grid, out, types, arguments)
 
-    def _result_map(self) -> TensorMapSpec | None:
-        """None if TMA cannot store C. Warps that sum over a cluster cannot transpose together."""
-        p = self.problem
-        if self.cluster_k > 1 and (p.c.order == "col") != self.swaps:
-            return None
-        return tma.result_map(p, self.swaps, wide=DTYPES[p.out_dtype].itemsize == 4)
-
-    def _partial_box(self, c_map: TensorMapSpec) -> TensorMapSpec:
-        """The map for the columns that whole boxes leave over, if there are 16 or more."""
-        cols, rows = c_map.box
-        rest = self.bn % cols // 16 * 16
-        return replace(c_map, box=(rest, rows), swizzle=0) if rest else c_map
-
-    def _scheduler(self, tiles: Struct) -> Struct:
-        return tiles
-
-    def _trailing_template_arguments(self, out: EpiloguePlan) -> dict[str, TemplateArgument]:
-        return {"Out": out.type}
+    def _result_maps(self, usual: TensorMapSpec) -> tuple[TensorMapSpec, TensorMapSpec]:
+        """C's maps for a whole box of the staged epilogue, and for the columns left over."""
+        cols, rows = usual.box
+        rest = (self.bn - 1) % cols + 1
+        if (self.problem.c.order == "col") == self.swaps:
+            return usual, replace(usual, box=(rest, rows), swizzle=0)
+        if self.cluster_k == 1:  # four warps transpose together, and each stores 16 columns
+            return usual, replace(usual, box=(cols, (rest - 1) % rows + 1))
+        alone = replace(usual, box=(rows, cols), swizzle=0)
+        return alone, replace(alone, box=(rows, rest))
 
 
 class HopperFloat8(Hopper):

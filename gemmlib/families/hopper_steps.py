@@ -113,7 +113,7 @@ class Persistent(WarpRoles):
         c_map = tma.result_map(self.problem, transposed=False) if out.slices == 1 else None
         types = self.template_arguments() | {"C_BY_TMA": bool(c_map), "Out": out.type}
         arguments: dict[str, Argument] = {
-            "c_map": c_map or self._operand_maps()[0], "scheduler": scheduler,
+            "c_map": c_map or self._operand_maps[0], "scheduler": scheduler,
         }  # fmt: skip
         return self._plan(grid, out, types, arguments)
 

@@ -154,7 +154,7 @@ class MultiStage(WarpTiles):
     def dependent(self) -> bool:
         return False
 
-    def _plan(self, source: Source, instance: Template, order: Struct, out: EpiloguePlan) -> Plan:
+    def plan_launch(self, source: Source, instance: Template, order: Struct, out: EpiloguePlan) -> Plan:
         arguments: dict[str, Argument] = {
             **operand_arguments(self.problem),
             "order": order,
@@ -218,7 +218,7 @@ class TensorCore(TensorCoreMainloop):
         out = plan_epilogue(self.problem, self.splits, self.bk)
         instance = template("tensor_core", **self.template_arguments(), Out=out.type)
         order = block_order_argument(self.tiles_down, self.tiles_across, self.group)
-        return self._plan(_TENSOR_CORE, instance, order, out)
+        return self.plan_launch(_TENSOR_CORE, instance, order, out)
 
 
 def _layout_requirements(

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 from typing import ClassVar
 
 from gemmlib.core import abi
@@ -50,7 +51,7 @@ class TmaKernel(BlockTiles):
         arguments: Mapping[str, Argument],
     ) -> Plan:
         """`types` are the template's arguments. `arguments` stand between the maps and `out`."""
-        a_map, b_map = self._operand_maps()
+        a_map, b_map = self._operand_maps
         launch = abi.launch(
             self.source(),
             template(self.name, **types),
@@ -68,6 +69,7 @@ class TmaKernel(BlockTiles):
         """Gives the launch its shared memory, and whatever else a subclass needs."""
         return abi.with_shared_bytes(launch, self.shared_bytes)
 
+    @cached_property
     def _operand_maps(self) -> tuple[TensorMapSpec, TensorMapSpec]:
         p, (a_rows, b_rows) = self.mainloop_problem, self.box_rows
         if not p.k:  # a map cannot be empty, so both describe a single zero

@@ -29,3 +29,15 @@ def any_shapes(seed: str, count: int) -> list[tuple[Shape, str]]:
     """Shapes from the whole range, each with the next of a layer's layouts."""
     shapes = random_shapes(Random(seed), count, ANY_GFLOP, *[ANY_SIDE] * 3)
     return [(shape, LAYER_LAYOUTS[index % 3]) for index, shape in enumerate(shapes)]
+
+
+def any_batches(seed: str, count: int) -> list[tuple[int, Shape, str]]:
+    """Batches of 2 to 4,096 matrices, with the same range of work and at most 2^28 values."""
+    random, found = Random(seed), list[tuple[int, Shape, str]]()
+    while len(found) < count:
+        matrices = round(2 * 2048 ** random.random())
+        m, n, k = next(random_shapes(random, 1, (0, 500), *[(16, 4096, 16)] * 3))
+        in_range = ANY_GFLOP[0] <= 2e-9 * matrices * m * n * k <= ANY_GFLOP[1]
+        if in_range and matrices * (m * n + m * k + k * n) <= 2**28:
+            found.append((matrices, (m, n, k), LAYER_LAYOUTS[len(found) % 3]))
+    return found

@@ -39,32 +39,60 @@ __device__ auto block_work(const Scheduler& scheduler, unsigned number) {
     return work;
 }
 
+// A or B. TMA fills what lies outside a matrix with zeros, but several times as slowly as it copies.
+// Those rows of A or columns of B only feed outputs that are never stored, so we avoid asking for them.
+struct Operand {
+    const TensorMap &map, &edge_map;  // if K-major, the second has a box that ends with the matrix
+    int size;  // m or n
+};
+
 // This block's share of a tile of A or B. In shared memory the tile has ROWS rows of 128 bytes.
 template <int ROWS, int BK, bool K_MAJOR>
 struct TileShare {
-    int begin, end, box_rows;
-    unsigned ranks;  // a bit for each block that needs the tile
+    const Operand& operand;
+    int rows, begin, edge_rows;
+    unsigned ranks = 0;  // a bit for each block that needs the tile
 
     // It is number `index` of `blocks`, whose ranks are `step` apart.
-    __device__ TileShare(unsigned index, unsigned blocks, unsigned first_rank, unsigned step) : ranks(0) {
-        const int rows = ROWS / blocks;
-        begin = index * rows, end = begin + rows;
-        box_rows = K_MAJOR ? rows : min(rows & -rows, BK);  // which divides both `rows` and BK
+    __device__ TileShare(const Operand& operand, unsigned index, unsigned blocks, unsigned first_rank,
+                         unsigned step)
+        : operand(operand), rows(ROWS / blocks), begin(index * rows),
+          edge_rows(unsigned(operand.size - 1) % rows + 1) {
 #pragma unroll 1
         for (unsigned i = 0; i < blocks; ++i) ranks |= 1 << first_rank + i * step;
     }
 
-    // The tile begins at row (of A) or column (of B) `first`, and at k0. If it is not K-major, it
-    // is made of squares of BK × BK values.
-    template <typename Map>
-    __device__ void load(char* tile, const Map& map, int first, int k0, Mbarrier& barrier) const {
-        unsigned row = begin;
+    // What all the blocks' shares bring of the tile that begins at row (of A) or column (of B) `first`.
+    __device__ int bytes(int first) const {
+        int missing = 0;
 #pragma unroll 1
-        do {
-            const int x = K_MAJOR ? k0 : first + row / BK * BK, y = K_MAJOR ? first + row : k0 + row % BK;
-            if (end - begin == ROWS) tma_load_2d(tile + 128 * row, &map, x, y, barrier);
-            else tma_load_2d_multicast(tile + 128 * row, &map, x, y, barrier, ranks);
-        } while (!K_MAJOR && (row += box_rows) < end);
+        for (int end = ROWS; K_MAJOR && end > max(operand.size - first, 0); end -= rows) {
+            missing += rows - edge_rows;
+        }
+        return 128 * (ROWS - missing);
+    }
+
+    // A share that lies wholly outside the matrix is still sent, from some place inside it. Waiting for
+    // it keeps the other blocks from running a whole round of the stages ahead of this one.
+    template <typename Matrix>
+    __device__ void load(char* tile, const Matrix& matrix, int first, int k0, Mbarrier& barrier) const {
+        auto copy = [&](const TensorMap& map, int row, int x, int y) {
+            const auto& from = select_matrix(map, matrix);
+            if (rows == ROWS) tma_load_2d(tile + 128 * row, &from, x, y, barrier);
+            else tma_load_2d_multicast(tile + 128 * row, &from, x, y, barrier, ranks);
+        };
+        if constexpr (K_MAJOR) {
+            const bool inside = begin + rows <= operand.size - first;
+            copy(inside ? operand.map : operand.edge_map, begin, k0,
+                 inside ? first + begin : operand.size - edge_rows);
+        } else {  // the tile is made of squares of BK × BK values, and a box must stay within one
+            const unsigned box_rows = min(rows & -rows, BK);
+#pragma unroll 1
+            for (unsigned row = begin; row < begin + rows; row += box_rows) {
+                const int x = first + row / BK * BK;
+                copy(operand.map, row, x < operand.size ? x : 0, k0 + row % BK);
+            }
+        }
     }
 };
 
@@ -113,15 +141,22 @@ struct ClusterPipeline {
 
     // The whole work of the producer's warps. One of their threads starts all the copies.
     template <typename Scheduler>
-    __device__ void produce(const TensorMap& a_map, const TensorMap& b_map,
+    __device__ void produce(const Operand& whole_a, const Operand& whole_b,
                             const Scheduler& scheduler) const {
+        const bool leader = __shfl_sync(~0u, threadIdx.x / 32 % 4, 0) == 0;
+        if (leader && elect_one()) {
+            prefetch_tensor_map(&whole_a.map), prefetch_tensor_map(&whole_b.map);
+            if (A_K_MAJOR) prefetch_tensor_map(&whole_a.edge_map);
+            if (B_K_MAJOR) prefetch_tensor_map(&whole_b.edge_map);
+        }
         const uint3 shape = cluster_shape(), at = place_in_cluster();
-        const TileShare<BM, BK, A_K_MAJOR> a(at.y, shape.y, cluster_rank(at.x, 0, at.z), shape.x);
-        const TileShare<B_ROWS, BK, B_K_MAJOR> b(at.x, shape.x, cluster_rank(0, at.y, at.z), 1);
+        const TileShare<BM, BK, A_K_MAJOR> a(whole_a, at.y, shape.y, cluster_rank(at.x, 0, at.z), shape.x);
+        const TileShare<B_ROWS, BK, B_K_MAJOR> b(whole_b, at.x, shape.x, cluster_rank(0, at.y, at.z), 1);
         unsigned number = cluster_index();
         auto work = block_work<BM, BN, DIVIDES_K>(scheduler, number);
+        int bytes = a.bytes(work.row) + b.bytes(work.col);
         wait_until_ready();
-        if (__shfl_sync(~0u, threadIdx.x / 32 % 4, 0) != 0 || !elect_one()) return;
+        if (!leader || !elect_one()) return;
         StageCursor cursor{stages};
         wait_for_previous_kernel();
         while (true) {
@@ -130,12 +165,13 @@ struct ClusterPipeline {
                 Mbarrier& full = barriers.full[cursor.stage];
                 char* stage = first_stage + cursor.stage * STAGE_BYTES;
                 mbarrier_wait(barriers.empty[cursor.stage], cursor.phase ^ 1);
-                mbarrier_arrive_expect_tx(full, STAGE_BYTES);
-                a.load(stage, select_matrix(a_map, work.a), work.row, k_tile * BK, full);
-                b.load(stage + 128 * BM, select_matrix(b_map, work.b), work.col, k_tile * BK, full);
+                mbarrier_arrive_expect_tx(full, bytes);
+                a.load(stage, work.a, work.row, k_tile * BK, full);
+                b.load(stage + 128 * BM, work.b, work.col, k_tile * BK, full);
             }
             if (DIVIDES_K || (number += cluster_count()) >= scheduler.count()) break;
             work = block_work<BM, BN, false>(scheduler, number);
+            bytes = a.bytes(work.row) + b.bytes(work.col);
         }
         // A block must not end while the others may still arrive at its barriers.
         if (!multicasts()) return;

@@ -71,19 +71,19 @@ template <bool A_K_MAJOR, bool B_K_MAJOR, int BM, int BN, int WM, int WN, bool D
           typename Scheduler = TileScheduler<1, 1>, int WARPS = BM / WM * (BN / WN)>
 __global__ void __launch_bounds__(32 * WARPS + (LIGHT<WARPS, WM, WN> ? 32 : 128), LIGHT<WARPS, WM, WN> ? 2 : 1)
 dmma_tma(const __grid_constant__ TensorMap a_map, const __grid_constant__ TensorMap b_map,
-         Scheduler scheduler, int stages, Out out) {
+         const __grid_constant__ TensorMap a_edge_map, const __grid_constant__ TensorMap b_edge_map,
+         int m, int n, Scheduler scheduler, int stages, Out out) {
     constexpr int DOWN = WM / 16, ACROSS = WN / 8;  // a warp's fragments of 16 × 8 outputs
     constexpr bool TRADES_REGISTERS = WARPS == 8 && !LIGHT<WARPS, WM, WN>;
-    if (threadIdx.x == 32 * WARPS) prefetch_tensor_map(&a_map), prefetch_tensor_map(&b_map);
     const ClusterPipeline<double, A_K_MAJOR, B_K_MAJOR, BM, BN, DIVIDES_K> pipeline(stages, WARPS);
 
     const unsigned warp = __shfl_sync(~0u, threadIdx.x / 32, 0);
     if (warp >= WARPS) {
-        if (TRADES_REGISTERS) setmaxnreg_dec<24>();
-        pipeline.produce(a_map, b_map, scheduler);
+        if (TRADES_REGISTERS) setmaxnreg_dec<40>();
+        pipeline.produce({a_map, a_edge_map, m}, {b_map, b_edge_map, n}, scheduler);
         return;
     }
-    if (TRADES_REGISTERS) setmaxnreg_inc<240>();
+    if (TRADES_REGISTERS) setmaxnreg_inc<232>();
     const unsigned first_row = warp / (BN / WN) * WM, first_col = warp % (BN / WN) * WN;
     auto read = [&](const char* stage, int k_step) {
         using Step = Fragments<A_K_MAJOR, B_K_MAJOR, DOWN, ACROSS>;

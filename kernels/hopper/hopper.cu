@@ -17,16 +17,13 @@ template <typename T, bool A_K_MAJOR, bool B_K_MAJOR, int BM, int BN, bool DIVID
           int CONSUMERS = BM / 64>
 __global__ void __launch_bounds__(CONSUMERS * WARPGROUP + (LIGHT<BM, BN> ? 32 : WARPGROUP), LIGHT<BM, BN> ? 2 : 1)
 hopper(const __grid_constant__ TensorMap a_map, const __grid_constant__ TensorMap b_map,
+       const __grid_constant__ TensorMap a_edge_map, const __grid_constant__ TensorMap b_edge_map,
+       int m, int n,
        const __grid_constant__ TensorMap c_map, const __grid_constant__ TensorMap partial_map,
        Scheduler scheduler, int stages, int slots, Out out) {
     using Pipeline = ClusterPipeline<T, A_K_MAJOR, B_K_MAJOR, BM, BN, DIVIDES_K>;
     using Stage = TmaStage<T, A_K_MAJOR, B_K_MAJOR, BM, Pipeline::B_ROWS>;
     constexpr bool TRADES_REGISTERS = CONSUMERS > 1 && !LIGHT<BM, BN>;
-    if (threadIdx.x == CONSUMERS * WARPGROUP) {
-        prefetch_tensor_map(&a_map), prefetch_tensor_map(&b_map);
-        if (C_BY_TMA) prefetch_tensor_map(&c_map);
-        if (C_BY_TMA && BN % 64) prefetch_tensor_map(&partial_map);
-    }
     const Pipeline pipeline(stages, 4 * CONSUMERS);
     Barriers& barriers = pipeline.barriers;
 
@@ -34,7 +31,7 @@ hopper(const __grid_constant__ TensorMap a_map, const __grid_constant__ TensorMa
     if (warpgroup == CONSUMERS) {
         // ---- Producer. Three warpgroups start with 168 registers a thread, and four with 128.
         if (TRADES_REGISTERS) setmaxnreg_dec<CONSUMERS == 2 ? 40 : 32>();
-        pipeline.produce(a_map, b_map, scheduler);
+        pipeline.produce({a_map, a_edge_map, m}, {b_map, b_edge_map, n}, scheduler);
     } else {
         // ---- Consumer. What registers the accumulators leave over can hold a part of the last tile.
         if (TRADES_REGISTERS) setmaxnreg_inc<CONSUMERS == 2 ? 232 : 160>();
@@ -42,11 +39,14 @@ hopper(const __grid_constant__ TensorMap a_map, const __grid_constant__ TensorMa
             PROMOTE || DIVIDES_K || LIGHT<BM, BN> ? 0 : (CONSUMERS < 3 ? 192 : 120) - BN / 2 - 32 * Out::SCALED;
         const int warp = __shfl_sync(~0u, threadIdx.x / 32, 0);
         auto* staging = reinterpret_cast<Box<16>*>(pipeline.first_stage + stages * sizeof(Stage));
-        StagedEpilogue<BN, C_BY_TMA, Out, SPARE_REGISTERS, true, decltype(Scheduler::Work::c)> epilogue(
+        StagedEpilogue<BN, C_BY_TMA, Out, SPARE_REGISTERS, true, DIVIDES_K, decltype(Scheduler::Work::c)> epilogue(
             out, c_map, staging + warp * slots, slots, &partial_map, barriers.old_c[warp]);
         const Stage& first = *reinterpret_cast<const Stage*>(pipeline.first_stage);
         const Descriptor a = __shfl_sync(~0u, first.a.descriptor(warpgroup, 0), 0);  // see shared_barriers
         const Descriptor b = __shfl_sync(~0u, first.b.descriptor(0, 0), 0);
+        if (C_BY_TMA && warp == 0 && elect_one()) {
+            prefetch_tensor_map(&c_map), prefetch_tensor_map(&partial_map);
+        }
         StageCursor cursor{stages};
         unsigned number = cluster_index();
         auto work = block_work<BM, BN, DIVIDES_K>(scheduler, number);
@@ -93,7 +93,6 @@ hopper(const __grid_constant__ TensorMap a_map, const __grid_constant__ TensorMa
             fence_operand(acc);
             if constexpr (DIVIDES_K) {
                 if (!sum_over_cluster(acc, pipeline.first_stage, barriers)) return;
-                if (!C_BY_TMA) return epilogue.store_directly(acc, slice);
             }
             epilogue.take(acc, bias, slice);
         } while (!DIVIDES_K && number < scheduler.count());

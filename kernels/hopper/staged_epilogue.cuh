@@ -13,8 +13,9 @@ using StagingBuffer = Box<16>[2];  // a warp's two slots: TMA reads one while th
 //
 // TUNED needs two more things from the kernel: a tensor map for a first box that is narrower than the
 // others, and an mbarrier for each slot, into which TMA then brings the old C ahead of time.
+// ALONE says that a warp cannot count on the other three of its warpgroup.
 template <int BN, bool BY_TMA, typename Out, int SPARE_REGISTERS = 0, bool TUNED = false,
-          typename Matrix = NoBatch>
+          bool ALONE = false, typename Matrix = NoBatch>
 struct StagedEpilogue {
     using Acc = typename Out::Acc;
     using Result = typename Out::Result;
@@ -25,9 +26,10 @@ struct StagedEpilogue {
     static constexpr int ROOM = SPARE_REGISTERS > 0 ? SPARE_REGISTERS / PER_BOX : 0;
     static constexpr int HELD = ROOM < WHOLE ? ROOM : WHOLE;
     // The columns of the narrower box. Any that no box takes are stored from their registers.
-    static constexpr int PARTIAL = TURNED || (WHOLE && (TUNED || !BY_TMA)) ? BN % BOX_COLS / 16 * 16 : 0;
+    static constexpr int PARTIAL = (BY_TMA ? TUNED || TURNED : NARROW) ? BN % BOX_COLS : 0;
     static constexpr int BOXES = WHOLE + (PARTIAL > 0), STAGED = PARTIAL + WHOLE * BOX_COLS;
-    static constexpr bool FETCHES = TUNED && BY_TMA && WHOLE > 0 && !TURNED && !Out::INTEGER;
+    static constexpr bool TOGETHER = TURNED && !ALONE;  // see `fill`
+    static constexpr bool FETCHES = TUNED && BY_TMA && !TURNED && !Out::INTEGER;
 
     struct Boxes {
         int row, col, count;  // the warp's first row, the tile's first column, and the boxes left
@@ -186,10 +188,6 @@ private:
         for (int i = PER_BOX; i < HELD * PER_BOX; ++i) held[i - PER_BOX] = held[i];
     }
 
-    // A narrower box that TMA copies has no swizzle, and no gaps between its rows.
-    template <int COLS>
-    static constexpr bool PACKED = COLS < BOX_COLS && BY_TMA && !TURNED;
-
     // Stores the next box of the waiting tile, which has COLS columns.
     template <int COLS>
     __device__ void store_box(const Value* values) {
@@ -203,43 +201,47 @@ private:
             if (slots == 2) tma_store_wait<1>();
             else tma_store_wait<0>();
         }
-        if (TURNED) warpgroup_sync();  // wait until this slot of all four buffers has been read
+        if (TOGETHER) warpgroup_sync();  // wait until this slot of all four buffers has been read
         else __syncwarp();
         if (out.reads_c()) fill<COLS, FETCHES>(out, values, col);
         else fill<COLS, false>(out, values, col);  // a copy that the compiler rids of loads of C
         if (BY_TMA) fence_proxy_async();
-        if (TURNED) warpgroup_sync();  // wait until every warp's part is there
+        if (TOGETHER) warpgroup_sync();  // wait until every warp's part is there
         else __syncwarp();
 
-        const auto& map = select_matrix(PACKED<COLS> ? *partial_map : c_map, waiting.matrix);
+        const int own = TOGETHER ? 16 * warp() : 0;  // the first column that this warp stores
+        const bool partial = TOGETHER ? COLS % 16 && own + 16 > COLS : COLS < BOX_COLS;
+        const auto& map = select_matrix(partial ? *partial_map : c_map, waiting.matrix);
         if (!BY_TMA) {
             copy_out<COLS>(out, col);
-        } else if (TURNED) {  // a warp with no columns commits an empty group, to keep the count
-            if (16 * warp() >= COLS) tma_store_commit();
-            else if (elect_one()) {
-                tma_store_2d(&map, waiting.row - 16 * warp(), col + 16 * warp(), &staging[slot]);
-            }
+        } else if (own >= COLS) {
+            tma_store_commit();  // so that every box still counts as one store
         } else if (elect_one()) {
-            tma_store_2d(&map, col, waiting.row, &staging[slot]);
+            tma_store_2d(&map, TURNED ? waiting.row - own : col, TURNED ? col + own : waiting.row,
+                         &staging[slot]);
         }
         slot ^= slots - 1, --waiting.count;
     }
 
-    // Finishes the outputs and writes them to the slot, 16 columns at a time.
+    // Finishes the outputs and writes them to the slot, 16 columns at a time, and perhaps 8 at the end.
     template <int COLS, bool OLD_IN_SLOT, typename Step>
     __device__ void fill(const Step& out, const Value* values, int first_col) {
         using Pair = Vector<Result, 2>;
         const unsigned l = lane();
-        auto chunk = [&](int r, int c) -> void* {
-            char* start = reinterpret_cast<char*>(&staging[slot]);
-            return PACKED<COLS> ? start + r * COLS * sizeof(Result) + 16 * c : staging[slot].chunk(r, c);
+        char* const start = reinterpret_cast<char*>(&staging[slot]);
+        auto chunk = [&](int r, int c) -> void* {  // TMA swizzles only rows of 128 bytes
+            const bool packed = BY_TMA && COLS < BOX_COLS;
+            return packed ? start + r * COLS * sizeof(Result) + 16 * c : staging[slot].chunk(r, c);
         };
 #pragma unroll
-        for (int i = 0; i < COLS / 16; ++i) {
-            unsigned words[4];  // of 16-bit results
-            if constexpr (NARROW && OLD_IN_SLOT) ldmatrix<false>(words, chunk(l % 16, 2 * i + l / 16));
+        for (int i = 0; 16 * i < COLS; ++i) {
+            const int pairs = 16 * i + 8 < COLS ? 4 : 2;
+            void* address = chunk(l % 16, 2 * i + (pairs == 4 ? l / 16 : 0));
+            unsigned words[4] = {};  // of 16-bit results
+            if constexpr (NARROW && OLD_IN_SLOT) ldmatrix<false>(words, address);
+            if (NARROW && OLD_IN_SLOT && pairs == 2) __syncwarp();  // two lanes have read each row
 #pragma unroll
-            for (int j = 0; j < 4; ++j) {
+            for (int j = 0; j < pairs; ++j) {
                 const int r = l / 4 + j % 2 * 8, c = 16 * i + j / 2 * 8 + l % 4 * 2;
                 const int row = waiting.row + r, col = first_col + c;
                 Pair* place = NARROW ? reinterpret_cast<Pair*>(&words[j])
@@ -258,12 +260,11 @@ private:
             }
             // In a column-major C, a warp has only 32 bytes of a column, and TMA is slow on such short
             // rows. So the four warps fill each other's boxes, and each then stores 16 whole columns.
-            if constexpr (TURNED) {
-                Box<16>& other = staging[(i - warp()) * slots + slot];
-                stmatrix<true>(other.chunk(l / 16 * 8 + l % 8, 2 * warp() + l / 8 % 2), words);
-            } else if constexpr (NARROW) {
-                stmatrix<false>(chunk(l % 16, 2 * i + l / 16), words);
-            }
+            const int column = l / 16 * 8 + l % 8, half = l / 8 % 2;
+            if (TOGETHER) address = staging[(i - warp()) * slots + slot].chunk(column, 2 * warp() + half);
+            else if (TURNED) address = start + 32 * (16 * i + column) + 16 * half;
+            if (NARROW && pairs == 4) stmatrix<TURNED>(address, words);
+            else if (NARROW) stmatrix<TURNED, 2>(address, words);
         }
     }
 

@@ -4,6 +4,7 @@
 #include "../common/epilogue.cuh"
 #include "../common/shared_storage.cuh"
 #include "../ptx/dmma.cuh"
+#include "batch_order.cuh"
 #include "tile_loader.cuh"
 
 // Reads fragments a double at a time, since ldmatrix would give each lane half of one. A pass serves
@@ -32,10 +33,12 @@ struct DoubleReader {
 };
 
 template <bool A_K_MAJOR, bool B_K_MAJOR, int BM, int BN, int BK, int WM, int WN, int MMA_K,
-          int STAGES, typename Out, int THREADS = BM / WM * (BN / WN) * 32>
+          int STAGES, typename Out, typename Tiles = BlockOrder,
+          int THREADS = BM / WM * (BN / WN) * 32>
 __global__ void __launch_bounds__(THREADS)
 dmma(int m, int n, int k, const double* a, int lda, const double* b, int ldb,
-     BlockOrder order, int k_per_slice, Out out) {
+     Tiles order, int k_per_slice, Out out) {
+    if constexpr (!same_type<Tiles, BlockOrder>) order.move_to_matrix(a, b, out);  // in a batch
     using ATile = SharedTile<double, BM, BK, A_K_MAJOR>;
     using BTile = SharedTile<double, BN, BK, B_K_MAJOR>;
     using AReader = DoubleReader<ATile, 16, MMA_K>;
@@ -48,7 +51,7 @@ dmma(int m, int n, int k, const double* a, int lda, const double* b, int ldb,
     auto a_shared = [&](int stage) { return stages + stage * STAGE_BYTES; };
     auto b_shared = [&](int stage) { return a_shared(stage) + ATile::BYTES; };
 
-    const auto [block_row, block_col] = order.corner<BM, BN>(blockIdx.x);
+    const auto [block_row, block_col] = order.template corner<BM, BN>(blockIdx.x);
     const int k_begin = blockIdx.z * k_per_slice, k_end = k_begin + min(k_per_slice, k - k_begin);
     TileLoader<ATile, THREADS> a_loader(a, lda, block_row, m, k_begin, k_end);
     TileLoader<BTile, THREADS> b_loader(b, ldb, block_col, n, k_begin, k_end);
