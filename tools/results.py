@@ -7,14 +7,16 @@ import re
 from collections.abc import Sequence
 from statistics import geometric_mean
 
+from gemmlib.book.pictures import random_shapes
 from gemmlib.book.study_results import load_recorded
+from gemmlib.measure.studies.random_shapes import KINDS
 from gemmlib.measure.study import Row, is_aligned
 from tools.notebooks import ROOT
 
 PAGES = (ROOT / "README.md", ROOT / "docs" / "results.md")
+PICTURE = ROOT / "docs" / "random_shapes.svg"
 _SUITES = (  # the studies whose tables end in a geometric mean
-    "suite", "neighbours", "suite_fp16", "layer_suite", "middle_shapes", "batches_fp16",
-    "batches_fp32", "other_batches_fp16", "other_batches_fp32",
+    "suite", "neighbours", "layer_suite", "batches_fp16", "batches_fp32", "other_batches_fp32",
 )  # fmt: skip
 _TABLE = re.compile(r"<!-- ([\w ]+) -->\n.*?<!-- end -->", re.DOTALL)
 
@@ -27,6 +29,8 @@ def filled(page: str) -> str:
 def _table_for(name: str) -> str:
     if name == "headline":
         return _headline()
+    if name == "random_shapes":
+        return _random_shapes()
     results = load_recorded(name)
     if name == "roofline":
         (roof,) = results.rows
@@ -84,11 +88,20 @@ def _attention_table(rows: list[Row]) -> str:
     return markdown_table(header, [[*problem, *speeds] for problem, speeds in lines.items()])
 
 
+def _fused_table(rows: list[Row]) -> str:
+    lines: dict[str, list[str]] = {}
+    for row in rows:
+        lines.setdefault(f"{row['m']}×{row['n']}×{row['k']}", []).append(f"{row['vs_pytorch']:.2f}")
+    header = ["M×N×K", *dict.fromkeys(row["label"] for row in rows)]
+    return markdown_table(header, [[shape, *ratios] for shape, ratios in lines.items()])
+
+
 _TABLE_WRITERS = {  # for the studies that do not compare GFLOP/s with cuBLAS's
     "eager_layers": _eager_table,
     "generation": _generation_table,
     "array_calls": _array_table,
     "attention_fused": _attention_table,
+    "fused_epilogues": _fused_table,
 }
 
 
@@ -123,11 +136,30 @@ def _headline() -> str:
     return f"{table}\n\nSpeed over cuBLAS FP32 at {shown[0]['m']}³. {recording.label}."
 
 
+def _random_shapes() -> str:
+    cells = []
+    for study, (label, *_) in KINDS.items():
+        recording, ratios = load_recorded(study).recording, random_shapes.ratios_of(study)
+        figures = (f"{ratio:.2f}" for ratio in random_shapes.summary_of(ratios))
+        worst = recording.rows[ratios.index(min(ratios))]["label"]
+        cells.append([label, f"`{study}`", str(len(ratios)), *figures, worst])
+    header = ["", "study", "shapes", "geometric mean", "tenth percentile", "worst", "which is"]
+    return f"{markdown_table(header, cells)}\n\n{recording.label}."
+
+
+def picture() -> str:
+    """The book's picture of the random shapes, as a file that reads well on any background."""
+    own_page = '<svg xmlns="http://www.w3.org/2000/svg" width="560" style="background:white" '
+    inline = re.sub(r' style="[^"]*"', "", random_shapes.strips().svg(), count=1)
+    return own_page + inline.removeprefix("<svg ") + "\n"
+
+
 def markdown_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     lines = [header, ["---"] * len(header), *rows]
     return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
 
 
 if __name__ == "__main__":
+    PICTURE.write_text(picture(), encoding="utf-8")
     for path in PAGES:
         path.write_text(filled(path.read_text(encoding="utf-8")), encoding="utf-8")

@@ -41,14 +41,18 @@ inline cudaError_t encode_tensor_map(TensorMap* map, const void* data, CUtensorM
     return status == CUDA_SUCCESS ? cudaSuccess : cudaErrorInvalidValue;
 }
 
-// Like kernel<<<grid, threads, shared_bytes, stream>>>, but with programmatic dependent launch.
+// Like kernel<<<grid, threads, shared_bytes, stream>>>, but with programmatic dependent launch if
+// `dependent` is set, and in clusters of the given shape.
 template <typename... Parameters>
-auto dependent_launch(void (*kernel)(Parameters...), dim3 grid, dim3 threads, size_t shared_bytes,
-                      cudaStream_t stream) {
+auto extended_launch(void (*kernel)(Parameters...), dim3 grid, dim3 threads, size_t shared_bytes,
+                     cudaStream_t stream, bool dependent, dim3 cluster = {}) {
     return [=](const Parameters&... arguments) {
-        cudaLaunchAttribute overlap = {cudaLaunchAttributeProgrammaticStreamSerialization};
-        overlap.val.programmaticStreamSerializationAllowed = 1;
-        const cudaLaunchConfig_t config = {grid, threads, shared_bytes, stream, &overlap, 1};
+        cudaLaunchAttribute attributes[] = {{cudaLaunchAttributeProgrammaticStreamSerialization},
+                                            {cudaLaunchAttributeClusterDimension}};
+        attributes[0].val.programmaticStreamSerializationAllowed = dependent;
+        attributes[1].val.clusterDim = {cluster.x, cluster.y, cluster.z};
+        const unsigned count = cluster.x * cluster.y * cluster.z > 1 ? 2 : 1;
+        const cudaLaunchConfig_t config = {grid, threads, shared_bytes, stream, attributes, count};
         return cudaLaunchKernelEx(&config, kernel, arguments...);
     };
 }

@@ -73,7 +73,8 @@ def _launch_statements(spec: ExportSpec, launch: Launch, number: int) -> Iterato
     yield f"const auto {kernel} = {_template_argument(spec, _instance(launch), is_main)};"
     shared_bytes = str(launch.shared_bytes)
     if launch.shared_bytes:
-        shared_bytes = "DYNAMIC_SHARED_BYTES" if spec.any_shape_launch else shared_bytes
+        if spec.any_shape_launch and "DYNAMIC_SHARED_BYTES" in dict(launch.program.defines):
+            shared_bytes = "DYNAMIC_SHARED_BYTES"
         limit = "cudaFuncAttributeMaxDynamicSharedMemorySize"
         yield f"RETURN_IF_ERROR(cudaFuncSetAttribute({kernel}, {limit}, {shared_bytes}));"
 
@@ -90,15 +91,18 @@ def _launch_statements(spec: ExportSpec, launch: Launch, number: int) -> Iterato
     threads = "THREADS" if is_main else prod(launch.block)
     configuration = f"{prefix}grid, {threads}, {shared_bytes}, stream"
     call, end = f"{kernel}<<<{configuration}>>>(", ");"
-    if launch.dependent:
-        call, end = f"RETURN_IF_ERROR(dependent_launch({kernel}, {configuration})(", "));"
+    if extended := launch.dependent or launch.cluster:
+        configuration += f", {_labelled('dependent', cpp_literal(launch.dependent))}"
+        if launch.cluster:
+            configuration += f", {_labelled('cluster', unbreakable(f'dim3{launch.cluster}'))}"
+        call, end = f"RETURN_IF_ERROR(extended_launch({kernel}, {configuration})(", "));"
     if len(line := f"{call}{', '.join(arguments)}{end}") <= 96:
         yield line
     else:
         yield call
         yield from (f"    {argument}," for argument in arguments[:-1])
         yield f"    {arguments[-1]}{end}"
-    if not launch.dependent:
+    if not extended:
         yield "RETURN_IF_ERROR(cudaGetLastError());"
 
 

@@ -14,7 +14,7 @@ from gemmlib.core.problem import RESULT_TYPES, Problem, any_layouts
 from gemmlib.core.source import Source, read_source
 from gemmlib.core.templates import TemplateArgument, template
 from gemmlib.families.cluster_pipeline import MAX_CLUSTER, MAX_STAGES
-from gemmlib.families.dmma import DMMA, DMMA_TMA, Dmma, DmmaTma
+from gemmlib.families.dmma import DMMA, Dmma
 from gemmlib.families.epilogue import EpiloguePlan, plan_epilogue
 from gemmlib.families.fma_mainloop import FmaMainloop
 from gemmlib.families.hopper import HOPPER, Hopper
@@ -82,10 +82,11 @@ def _plan_with_batch_order(config: BatchedMma | BatchedDmma, single: Kernel) -> 
     return config.plan_launch(single.source, instance, order, out)
 
 
-class BatchedPipeline:
-    """Gives a kernel with a `ClusterPipeline` the scheduler and the tensor maps for a batch."""
-
-    problem: Problem
+class BatchedHopper(Hopper):
+    bn: int = tile(128, (64, 128, 256))
+    stages: int = tile(4, least=2, most=MAX_STAGES)
+    splits: int = tile(1, most=1)
+    cluster: int = tile(1, (1, 2), most=MAX_CLUSTER)
 
     def _adjust_map(self, matrix: TensorMapSpec) -> TensorMapSpec:
         """Adds the batch's dimensions. One along which the matrix is shared has length 1."""
@@ -104,19 +105,6 @@ class BatchedPipeline:
 
     def _trailing_template_arguments(self, out: EpiloguePlan) -> dict[str, TemplateArgument]:
         return {"Out": out.type, "Scheduler": "BatchScheduler"}
-
-
-class BatchedHopper(BatchedPipeline, Hopper):
-    bn: int = tile(128, (64, 128, 256))
-    stages: int = tile(4, least=2, most=MAX_STAGES)
-    splits: int = tile(1, most=1)
-    cluster: int = tile(1, (1, 2), most=MAX_CLUSTER)
-
-
-class BatchedDmmaTma(BatchedPipeline, DmmaTma):
-    stages: int = tile(6, least=2, most=MAX_STAGES)
-    splits: int = tile(1, most=1)
-    cluster: int = tile(1, most=MAX_CLUSTER)
 
 
 class BatchedTiny(Config):
@@ -152,6 +140,15 @@ class BatchedTiny(Config):
         return out.plan(launch)
 
 
+def _hopper_unsupported_reason(p: Problem, arch: Arch) -> str | None:
+    if len(p.batch) > _MAP_AXES:
+        return (
+            f"batched_hopper steps through a batch with {_MAP_AXES} strides, and this one needs "
+            f'{len(p.batch)}: use kernel="auto"'
+        )
+    return HOPPER.unsupported_reason(p, arch)
+
+
 def _sweep(dtype: str, *sides: int) -> BatchSweep:
     return BatchSweep(tuple((s, s, s) for s in sides), dtype=dtype)
 
@@ -165,35 +162,30 @@ def _batched(
     )  # fmt: skip
 
 
-def _batched_with_tma(single: Kernel, config: type[Config], sweep: BatchSweep) -> Kernel:
-    name = f"batched_{single.name}"
-
-    def unsupported_reason(p: Problem, arch: Arch) -> str | None:
-        if len(p.batch) > _MAP_AXES:
-            return (
-                f"{name} steps through a batch with {_MAP_AXES} strides, and this one needs "
-                f'{len(p.batch)}: use kernel="auto"'
-            )
-        return single.unsupported_reason(p, arch)
-
-    batched = _batched(single, name, single.source, config, sweep)
-    return replace(batched, unsupported_reason=unsupported_reason)
-
-
 BATCHED_FMA = replace(
     _batched(PRODUCTION, "batched_fma", _FMA, BatchedFma, _sweep("float32", 16, 32, 64, 128, 256)),
     default_overrides=lambda _problem, _arch: {},
 )
 BATCHED_MMA = replace(
-    _batched(TENSOR_CORE, "batched_mma", TENSOR_CORE.source, BatchedMma, _sweep("float16", 16, 32, 64, 128, 256)),
+    _batched(
+        TENSOR_CORE,
+        "batched_mma",
+        TENSOR_CORE.source,
+        BatchedMma,
+        _sweep("float16", 16, 32, 64, 128, 256),
+    ),
     default_overrides=lambda p, arch: {
         "bk": 64 // p.itemsize,
         "stages": 2 if arch.number < 80 else 3,
     },
 )
 BATCHED_DMMA = _batched(DMMA, "batched_dmma", DMMA.source, BatchedDmma, _sweep("float64", 64, 256))
-BATCHED_HOPPER = _batched_with_tma(HOPPER, BatchedHopper, _sweep("float16", 64, 256, 1024))
-BATCHED_DMMA_TMA = _batched_with_tma(DMMA_TMA, BatchedDmmaTma, _sweep("float64", 64, 256, 1024))
+BATCHED_HOPPER = replace(
+    _batched(
+        HOPPER, "batched_hopper", HOPPER.source, BatchedHopper, _sweep("float16", 64, 256, 1024)
+    ),
+    unsupported_reason=_hopper_unsupported_reason,
+)
 BATCHED_TINY = Kernel(
     "batched_tiny",
     "a few threads for each matrix, and no shared memory",
@@ -206,6 +198,4 @@ BATCHED_TINY = Kernel(
     sweep=_sweep("float32", 2, 4, 8, 16, 32),
     layout_requirements=any_layouts,
 )
-BATCHED_KERNELS = (
-    BATCHED_FMA, BATCHED_MMA, BATCHED_DMMA, BATCHED_HOPPER, BATCHED_DMMA_TMA, BATCHED_TINY,
-)  # fmt: skip
+BATCHED_KERNELS = (BATCHED_FMA, BATCHED_MMA, BATCHED_DMMA, BATCHED_HOPPER, BATCHED_TINY)

@@ -11,7 +11,6 @@ from gemmlib.core.arch import Arch
 from gemmlib.core.config import tile
 from gemmlib.core.plan import Argument, Dim3, Launch, Struct, ceil_div
 from gemmlib.core.problem import DTYPES
-from gemmlib.core.templates import TemplateArgument
 from gemmlib.families import tma
 from gemmlib.families.epilogue import EpiloguePlan, plan_epilogue
 from gemmlib.families.tile_parameters import flag, split_count
@@ -61,7 +60,7 @@ class ClusterPipeline(TmaKernel):
 
     @property
     def threads(self) -> int:
-        return 32 * self.consumer_warps + (32 if self.light else tma.WARPGROUP)
+        return 32 * self.consumer_warps + (64 if self.light else tma.WARPGROUP)
 
     @property
     def bk(self) -> int:
@@ -75,7 +74,7 @@ class ClusterPipeline(TmaKernel):
         return self.cluster, self.cluster_across, self.cluster_k
 
     @property
-    def _operand_tiles(self) -> tuple[tuple[int, int, bool], ...]:
+    def operand_tiles(self) -> tuple[tuple[int, int, bool], ...]:
         """For A and for B: the tile's rows, the blocks that share it, and whether it is K-major."""
         p, (down, across, _) = self.mainloop_problem, self.cluster_shape
         return (
@@ -87,13 +86,13 @@ class ClusterPipeline(TmaKernel):
     def box_rows(self) -> tuple[int, int]:
         a, b = (
             rows // blocks if k_major else gcd(rows // blocks, self.bk)
-            for rows, blocks, k_major in self._operand_tiles
+            for rows, blocks, k_major in self.operand_tiles
         )
         return a, b
 
     @property
     def stages_bytes(self) -> int:
-        return self.stages * tma.stage_bytes(*(rows for rows, _, _ in self._operand_tiles))
+        return self.stages * tma.stage_bytes(*(rows for rows, _, _ in self.operand_tiles))
 
     @property
     def shared_bytes(self) -> int:
@@ -102,11 +101,13 @@ class ClusterPipeline(TmaKernel):
     def broken_rules(self) -> Iterator[str]:
         if (blocks := prod(self.cluster_shape)) > MAX_CLUSTER:
             yield f"a cluster has at most {MAX_CLUSTER} blocks, and this one has {blocks}"
-        for rows, blocks, _ in self._operand_tiles:
+        for rows, blocks, _ in self.operand_tiles:
             if rows % blocks:
                 yield f"{blocks} blocks cannot take equal shares of a tile of {rows} rows"
         yield from tile_rules.shared_memory(self.shared_bytes, self.arch, dynamic=True)
-        warp_bytes = self.bm * self.bn * DTYPES[self.problem.acc_dtype].itemsize // self.consumer_warps
+        warp_bytes = (
+            self.bm * self.bn * DTYPES[self.problem.acc_dtype].itemsize // self.consumer_warps
+        )
         received = ceil_div(self.consumer_warps, self.cluster_k) * (self.cluster_k - 1) * warp_bytes
         if received > self.stages_bytes:
             yield f"the stages must hold the {received:,} bytes of sums that a block receives"
@@ -121,7 +122,7 @@ class ClusterPipeline(TmaKernel):
         )  # fmt: skip
         # A cluster that divides K adds up its sums in the stages, and so computes only one tile.
         clusters = count if deep > 1 else min(count, resident_clusters(self.arch, down * across))
-        return out, (clusters * down, across, deep), self._scheduler(scheduler)
+        return out, (clusters * down, across, deep), scheduler
 
     def _edge_arguments(self) -> dict[str, Argument]:
         """The maps whose boxes are what whole shares leave over of A and B, and their sizes."""
@@ -130,16 +131,12 @@ class ClusterPipeline(TmaKernel):
             self._operand_maps, (p.m, p.n), (p.a_k_major, p.b_k_major), strict=True
         ):
             cols, rows, *batch = whole.box
-            edges.append(replace(whole, box=(cols, (size - 1) % rows + 1, *batch)) if k_major else whole)
+            edges.append(
+                replace(whole, box=(cols, (size - 1) % rows + 1, *batch)) if k_major else whole
+            )
         return {
             "a_edge_map": edges[0], "b_edge_map": edges[1], "m": np.int32(p.m), "n": np.int32(p.n),
         }  # fmt: skip
-
-    def _scheduler(self, tiles: Struct) -> Struct:
-        return tiles
-
-    def _trailing_template_arguments(self, out: EpiloguePlan) -> dict[str, TemplateArgument]:
-        return {"Out": out.type}
 
     def _complete(self, launch: Launch) -> Launch:
         shape = self.cluster_shape if prod(self.cluster_shape) > 1 else None

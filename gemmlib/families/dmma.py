@@ -108,8 +108,7 @@ class DmmaTma(ClusterPipeline):
         p, (out, grid, scheduler) = self.problem, self._schedule()
         types: dict[str, TemplateArgument] = {
             "A_K_MAJOR": p.a_k_major, "B_K_MAJOR": p.b_k_major, "BM": self.bm, "BN": self.bn,
-            "WM": self.wm, "WN": self.wn, "DIVIDES_K": self.cluster_k > 1,
-            **self._trailing_template_arguments(out),
+            "WM": self.wm, "WN": self.wn, "DIVIDES_K": self.cluster_k > 1, "Out": out.type,
         }  # fmt: skip
         arguments: dict[str, Argument] = {
             **self._edge_arguments(), "scheduler": scheduler, "stages": np.int32(self.stages),

@@ -9,7 +9,7 @@ import numpy as np
 from gemmlib.core.config import tile
 from gemmlib.core.kernel import Sweep
 from gemmlib.core.mma_instructions import k_major_only, types_of
-from gemmlib.core.plan import Argument, Plan, Pointer, TensorMapSpec, ceil_div
+from gemmlib.core.plan import Argument, Plan, Pointer, Struct, TensorMapSpec, ceil_div
 from gemmlib.core.problem import ANY_LAYOUT, DTYPES, FLOAT8, LayoutRequirement, Problem, is_integer
 from gemmlib.core.templates import TemplateArgument, template
 from gemmlib.families import tma
@@ -53,7 +53,9 @@ class Hopper(ClusterPipeline):
     def slots(self) -> int:
         """The boxes in each warp's staging buffer: two, or one if the stages leave no more room."""
         room = self.arch.shared_per_block - super().shared_bytes
-        return 2 if room >= 2 * self.bm * tma.ROW_BYTES and not (self.light and self.bn <= 64) else 1
+        return (
+            2 if room >= 2 * self.bm * tma.ROW_BYTES and not (self.light and self.bn <= 64) else 1
+        )
 
     @property
     def shared_bytes(self) -> int:
@@ -82,7 +84,7 @@ class Hopper(ClusterPipeline):
         arguments: dict[str, Argument] = {
             **self._edge_arguments(),
             **dict(zip(("c_map", "partial_map"), c_maps, strict=True)),
-            "scheduler": scheduler,
+            "scheduler": self._scheduler(scheduler),
             "stages": np.int32(self.stages),
             "slots": np.int32(self.slots),
         }
@@ -98,6 +100,12 @@ class Hopper(ClusterPipeline):
             return usual, replace(usual, box=(cols, (rest - 1) % rows + 1))
         alone = replace(usual, box=(rows, cols), swizzle=0)
         return alone, replace(alone, box=(rows, rest))
+
+    def _scheduler(self, tiles: Struct) -> Struct:
+        return tiles
+
+    def _trailing_template_arguments(self, out: EpiloguePlan) -> dict[str, TemplateArgument]:
+        return {"Out": out.type}
 
 
 class HopperFloat8(Hopper):

@@ -111,7 +111,8 @@ class Persistent(WarpRoles):
         out = plan_epilogue(self.problem, self.splits, bk)
         grid, scheduler = tma.schedule(self, 1, out, bk)
         c_map = tma.result_map(self.problem, transposed=False) if out.slices == 1 else None
-        types = self.template_arguments() | {"C_BY_TMA": bool(c_map), "Out": out.type}
+        types = self.template_arguments()
+        types |= {"C_BY_TMA": bool(c_map), "Out": out.type}
         arguments: dict[str, Argument] = {
             "c_map": c_map or self._operand_maps[0], "scheduler": scheduler,
         }  # fmt: skip
@@ -130,7 +131,9 @@ def _unsupported_reason(_problem: Problem, arch: Arch) -> str | None:
 def _declare_kernel(config: type[Wgmma], idea: str, after: str, *more: Source) -> Kernel:
     operand: LayoutRequirement = ROWS_OR_COLUMNS if config is Persistent else ROWS
 
-    def layout_requirements(_problem: Problem) -> tuple[LayoutRequirement, LayoutRequirement, LayoutRequirement]:
+    def layout_requirements(
+        _problem: Problem,
+    ) -> tuple[LayoutRequirement, LayoutRequirement, LayoutRequirement]:
         return operand, operand, ANY_LAYOUT
 
     return Kernel(

@@ -154,7 +154,9 @@ class MultiStage(WarpTiles):
     def dependent(self) -> bool:
         return False
 
-    def plan_launch(self, source: Source, instance: Template, order: Struct, out: EpiloguePlan) -> Plan:
+    def plan_launch(
+        self, source: Source, instance: Template, order: Struct, out: EpiloguePlan
+    ) -> Plan:
         arguments: dict[str, Argument] = {
             **operand_arguments(self.problem),
             "order": order,

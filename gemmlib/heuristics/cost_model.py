@@ -21,7 +21,7 @@ RULED_OUT = 100.0  # the factor on the time of a variant that is not meant for a
 
 
 class Variant(NamedTuple):
-    """A kernel with the tiles that it is compiled for. Each variant costs one compilation."""
+    """A kernel with the tiles that it is compiled for. Most variants cost one compilation."""
 
     kernel: Kernel
     tiles: Tiles  # without those that are only arguments of the launch, such as `splits`
@@ -37,7 +37,7 @@ class CostModel:
     problem: Problem  # gives n, the types and the layouts
     arch: Arch
     blocks_per_sm: ClassVar[tuple[int, ...]] = (1,)  # the numbers that split-K may aim for
-    max_variants: ClassVar[int] = 6  # on a layer's shortlist
+    max_variants: ClassVar[int | None] = 6  # on a layer's shortlist; None keeps all
     min_gain: ClassVar[float] = 0.003  # the share of the mean time that each of them must save
 
     def variants(self) -> list[Variant]:
@@ -58,6 +58,10 @@ class CostModel:
     def tile_count(self, tiles: Any, m: Numbers) -> Numbers:
         return np.maximum(ceil(m, tiles.rows) * ceil(self.problem.n, tiles.cols), 1)
 
+    def wanted_splits(self, tiles: Any, count: Numbers) -> Numbers:
+        """The slices of K with which `count` tiles fill the GPU, for each of `blocks_per_sm`."""
+        return np.floor(self.arch.sm_count * np.array(self.blocks_per_sm).reshape(-1, 1, 1) / count)
+
     def all_times(
         self, variants: Sequence[Variant], m: Numbers, k: Numbers
     ) -> tuple[Numbers, Numbers]:
@@ -68,8 +72,7 @@ class CostModel:
         tiles = stacked([variant.features for variant in variants])
         split_k = np.array([variant.split_k for variant in variants])
         count, k_tiles = self.tile_count(tiles, m), np.maximum(ceil(k, tiles.bk), 1)
-        blocks = self.arch.sm_count * np.array(self.blocks_per_sm).reshape(-1, 1, 1)
-        wanted = np.maximum(np.floor(blocks / count) * split_k, 1)
+        wanted = np.maximum(self.wanted_splits(tiles, count) * split_k, 1)
         splits = ceil(k_tiles, ceil(k_tiles, wanted))  # so that no slice is empty
         tile_bytes = tiles.rows * tiles.cols * DTYPES[self.problem.acc_dtype].itemsize
         useless = split_k & ((splits == 1) | (splits * count * tile_bytes > MAX_WORKSPACE_BYTES))

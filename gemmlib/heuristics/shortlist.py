@@ -2,8 +2,8 @@
 
 A model multiplies the same weights by any number of tokens, and nearly every number has its own
 fastest variant. So the first product with some weights draws up a shortlist: the few variants that
-together lose the least time over all numbers of tokens. It also notes which of them is fastest for
-each number. Later products only look that up, and the answer never depends on what ran before.
+together lose the least time over all numbers of tokens. Each number gets the fastest of those, so
+the answer never depends on what ran before.
 """
 
 from bisect import bisect_left
@@ -24,6 +24,7 @@ BUCKET_ENDS = (
     *(steps * 2**power for power in range(9, 13) for steps in range(32, 64)),  # from 16,384
     *(2**power for power in range(18, 32)),
 )
+_BUCKETS_AT_ONCE = 16  # that are estimated together, when the first of them is needed
 
 # The numbers of tokens that a shortlist is made for, in groups, each with its share of the weight.
 _EXPECTED = (
@@ -48,21 +49,23 @@ def select(model: CostModel) -> Selection:
     p = model.problem
     axis = token_axis(p)
     m, k = (0, p.k) if axis == "m" else (p.m, 0)
-    layer = replace(p, m=m, k=k, epilogue=Epilogue())
-    choices = _choices_by_bucket(type(model)(model.entry, layer, model.arch))
+    layer = replace(p, m=m, k=k, epilogue=Epilogue(activation=p.epilogue.activation))
     bucket = min(bisect_left(BUCKET_ENDS, getattr(p, axis)), len(BUCKET_ENDS) - 1)
-    return model.selection(*choices[bucket])
+    run, place = divmod(bucket, _BUCKETS_AT_ONCE)
+    choices = _choices_by_bucket(type(model)(model.entry, layer, model.arch), run)
+    return model.selection(*choices[place])
 
 
 def clear_cache() -> None:
     """Call this after changing a cost model's constants."""
     _choices_by_bucket.cache_clear()
+    shortlist.cache_clear()
 
 
-@lru_cache(maxsize=256)
-def _choices_by_bucket(model: CostModel) -> list[tuple[Variant, int]]:
-    variants = shortlist(model)
-    times, splits = model.all_times(variants, *_m_and_k(model.problem, BUCKET_ENDS))
+@lru_cache(maxsize=8192)
+def _choices_by_bucket(model: CostModel, run: int) -> list[tuple[Variant, int]]:
+    variants, ends = shortlist(model), BUCKET_ENDS[run * _BUCKETS_AT_ONCE :][:_BUCKETS_AT_ONCE]
+    times, splits = model.all_times(variants, *_m_and_k(model.problem, ends))
     times, splits = (np.concatenate(array, axis=1) for array in (times, splits))
     fastest = times.argmin(axis=1)
     counts = splits[np.arange(len(fastest)), fastest].astype(int)
@@ -72,12 +75,15 @@ def _choices_by_bucket(model: CostModel) -> list[tuple[Variant, int]]:
     ]
 
 
+@lru_cache(maxsize=256)
 def shortlist(model: CostModel) -> list[Variant]:
     """The variants to choose from. The problem's own number of tokens has no influence.
 
     The best variant for as many tokens as C has columns is always among them, so that a square
     product loses nothing.
     """
+    if model.max_variants is None:
+        return model.variants()
     groups = ((max(model.problem.n, 1),), 0), *_EXPECTED
     m, k = _m_and_k(model.problem, [size for sizes, _ in groups for size in sizes])
     weights = np.array([[share / len(sizes)] for sizes, share in groups for _ in sizes])

@@ -4,11 +4,20 @@ from collections.abc import Iterator
 from random import Random
 
 from gemmlib.core.kernel import Shape
+from gemmlib.core.problem import FLOAT8, Order, Problem
 
 # A linear layer's forward product, the gradient of its input, and the gradient of its weights. The
 # letters say whether A, B and C are row-major or column-major.
 LAYER_LAYOUTS = ("rcr", "rrr", "crr")
 ANY_SIDE, ANY_GFLOP = (16, 16384, 16), (0.1, 500)
+_ORDERS: dict[str, Order] = {"r": "row", "c": "col"}
+
+
+def problem_of(shape: Shape, layout: str, dtype: str, precision: str = "ieee") -> Problem:
+    """FP8 gets a result in BF16, as it does in a model."""
+    a, b, c = (_ORDERS[letter] for letter in layout)
+    p = Problem.dense(*shape, dtype, precision=precision, orders=(a, b, c))
+    return p.with_out_dtype("bfloat16") if dtype in FLOAT8 else p
 
 
 def random_shapes(

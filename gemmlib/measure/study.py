@@ -166,7 +166,9 @@ def large_side(arch: Arch) -> int:
     return 4096 if arch.number in (80, 90, 100, 120) else 2048
 
 
-def comparison(name: str, title: str, cases: Callable[[int], Sequence[BenchmarkCase]]) -> Study:
+def comparison(
+    name: str, title: str, cases: Callable[[int], Sequence[BenchmarkCase]], budget: float = _BUDGET
+) -> Study:
     """A study that times some cases. Each row has a case's `label` and a `Measurement`'s fields.
 
     `cases` receives the GPU's `large_side`. Cases that a GPU cannot run are left out and named.
@@ -184,7 +186,7 @@ def comparison(name: str, title: str, cases: Callable[[int], Sequence[BenchmarkC
                 for ahead in chosen[index : index + cores]:
                     prebuild(*ahead.arguments(arch))
                 finish_prebuilding()
-            result = measure(*case.arguments(arch), case.baseline, _BUDGET, case.cold)
+            result = measure(*case.arguments(arch), case.baseline, budget, case.cold)
             yield rounded({"label": case.label} | asdict(result))
 
     def unsupported_reason(arch: Arch) -> str | None:

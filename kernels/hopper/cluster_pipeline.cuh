@@ -113,21 +113,18 @@ struct ClusterPipeline {
     Barriers& barriers = shared_barriers();
     char* const first_stage = reinterpret_cast<char*>(&barriers + 1);
     const int stages;
-    int peer;  // the rank of another block that fills this one's stages, or -1: one for each lane
 
     // Every thread of the cluster calls this, and then `wait_until_ready`.
     __device__ ClusterPipeline(int stages, int consumer_warps) : stages(stages) {
-        const uint3 shape = cluster_shape(), at = place_in_cluster();
-        const unsigned warp = threadIdx.x / 32, lane = threadIdx.x % 32, y = lane - shape.x;
+        const uint3 shape = cluster_shape();
+        const unsigned warp = threadIdx.x / 32, lane = threadIdx.x % 32;
 #pragma unroll 1
         for (int i = warp; lane == 0 && warp < consumer_warps && i < stages; i += consumer_warps) {
-            mbarrier_init(barriers.full[i], 1);  // the lanes of one warp would do this one by one
+            mbarrier_init(barriers.full[i], 2);  // the lanes of one warp would do this one by one
             mbarrier_init(barriers.empty[i], consumer_warps * (shape.x + shape.y - 1));
         }
         __syncwarp();
         if (multicasts()) cluster_arrive_relaxed();
-        peer = lane < shape.x ? (lane == at.x ? -1 : cluster_rank(lane, at.y, at.z))
-                              : (y == at.y || y >= shape.y ? -1 : cluster_rank(at.x, y, at.z));
     }
 
     __device__ static bool multicasts() { return cluster_shape().x * cluster_shape().y > 1; }
@@ -139,44 +136,49 @@ struct ClusterPipeline {
         else asm volatile("barrier.sync 0;" ::: "memory");  // __syncthreads, from any place in the code
     }
 
-    // The whole work of the producer's warps. One of their threads starts all the copies.
+    // The whole work of the producer's warps. A thread needs about 50 ns to start a copy, which is
+    // long beside a small tile's k-tile. So one thread fetches A, and one of another warp fetches B.
     template <typename Scheduler>
-    __device__ void produce(const Operand& whole_a, const Operand& whole_b,
-                            const Scheduler& scheduler) const {
-        const bool leader = __shfl_sync(~0u, threadIdx.x / 32 % 4, 0) == 0;
-        if (leader && elect_one()) {
-            prefetch_tensor_map(&whole_a.map), prefetch_tensor_map(&whole_b.map);
-            if (A_K_MAJOR) prefetch_tensor_map(&whole_a.edge_map);
-            if (B_K_MAJOR) prefetch_tensor_map(&whole_b.edge_map);
+    __device__ void produce(const Operand& a, const Operand& b, const Scheduler& scheduler) const {
+        const unsigned warp = __shfl_sync(~0u, threadIdx.x / 32 % 4, 0);
+        if (warp == 0) fetch<true, BM, A_K_MAJOR>(a, scheduler);
+        else if (warp == 1) fetch<false, B_ROWS, B_K_MAJOR>(b, scheduler);
+        else wait_until_ready();
+    }
+
+    template <bool IS_A, int ROWS, bool K_MAJOR, typename Scheduler>
+    __device__ void fetch(const Operand& operand, const Scheduler& scheduler) const {
+        if (elect_one()) {
+            prefetch_tensor_map(&operand.map);
+            if (K_MAJOR) prefetch_tensor_map(&operand.edge_map);
         }
         const uint3 shape = cluster_shape(), at = place_in_cluster();
-        const TileShare<BM, BK, A_K_MAJOR> a(whole_a, at.y, shape.y, cluster_rank(at.x, 0, at.z), shape.x);
-        const TileShare<B_ROWS, BK, B_K_MAJOR> b(whole_b, at.x, shape.x, cluster_rank(0, at.y, at.z), 1);
+        using Share = TileShare<ROWS, BK, K_MAJOR>;
+        const Share share = IS_A ? Share(operand, at.y, shape.y, cluster_rank(at.x, 0, at.z), shape.x)
+                                 : Share(operand, at.x, shape.x, cluster_rank(0, at.y, at.z), 1);
         unsigned number = cluster_index();
         auto work = block_work<BM, BN, DIVIDES_K>(scheduler, number);
-        int bytes = a.bytes(work.row) + b.bytes(work.col);
+        int bytes = share.bytes(IS_A ? work.row : work.col);
         wait_until_ready();
-        if (!leader || !elect_one()) return;
+        if (!elect_one()) return;
         StageCursor cursor{stages};
         wait_for_previous_kernel();
         while (true) {
 #pragma unroll 1
             for (int k_tile = work.k_begin; k_tile < work.k_end; ++k_tile, cursor.advance()) {
                 Mbarrier& full = barriers.full[cursor.stage];
-                char* stage = first_stage + cursor.stage * STAGE_BYTES;
+                char* tile = first_stage + cursor.stage * STAGE_BYTES + (IS_A ? 0 : 128 * BM);
                 mbarrier_wait(barriers.empty[cursor.stage], cursor.phase ^ 1);
                 mbarrier_arrive_expect_tx(full, bytes);
-                a.load(stage, work.a, work.row, k_tile * BK, full);
-                b.load(stage + 128 * BM, work.b, work.col, k_tile * BK, full);
+                share.load(tile, IS_A ? work.a : work.b, IS_A ? work.row : work.col, k_tile * BK, full);
             }
             if (DIVIDES_K || (number += cluster_count()) >= scheduler.count()) break;
             work = block_work<BM, BN, false>(scheduler, number);
-            bytes = a.bytes(work.row) + b.bytes(work.col);
+            bytes = share.bytes(IS_A ? work.row : work.col);
         }
         // A block must not end while the others may still arrive at its barriers.
-        if (!multicasts()) return;
 #pragma unroll 1
-        for (int i = 0; i < stages; ++i, cursor.advance()) {
+        for (int i = 0; IS_A && multicasts() && i < stages; ++i, cursor.advance()) {
             mbarrier_wait(barriers.empty[cursor.stage], cursor.phase ^ 1);
         }
     }
@@ -187,9 +189,17 @@ struct ClusterPipeline {
         return first_stage + cursor.stage * STAGE_BYTES;
     }
 
+    // Each of the other blocks that fill this one's stages is the peer of one lane. The rest have -1.
+    __device__ static int find_peer() {
+        const uint3 shape = cluster_shape(), at = place_in_cluster();
+        const unsigned x = threadIdx.x % 32, y = x - shape.x;
+        if (x < shape.x) return x == at.x ? -1 : cluster_rank(x, at.y, at.z);
+        return y == at.y || y >= shape.y ? -1 : cluster_rank(at.x, y, at.z);
+    }
+
     // Tells every block that fills the stage that this warp has finished with it. After ordinary
     // loads, every lane must first run fence_proxy_async and then __syncwarp.
-    __device__ void consumer_release(int stage) const {
+    __device__ void consumer_release(int stage, int peer) const {
         if (threadIdx.x % 32 == 0) mbarrier_arrive(barriers.empty[stage]);
         if (peer >= 0) mbarrier_arrive_cluster(barriers.empty[stage], peer);
     }

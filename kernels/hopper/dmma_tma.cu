@@ -5,30 +5,47 @@
 #include "../ptx/setmaxnreg.cuh"
 #include "cluster_split_k.cuh"
 
-// One value from a square of 16 rows of A (or columns of B) by 16 values of k, which takes 2 KB. A lane
-// reads two of the rows, 8 apart, at four values of k. The sum may take k in any order, and this order
-// avoids bank conflicts in TMA's swizzle, whichever way the square lies.
+// Reads from squares of 16 rows of A (or columns of B) by 16 values of k, each of which takes 2 KB. A
+// lane reads two of the rows, 8 apart, at four values of k. The sum may take k in any order, and this
+// order avoids bank conflicts in TMA's swizzle, whichever way the square lies.
 template <bool K_MAJOR>
-__device__ double read_square(const char* square, int half, int which_k) {
-    const unsigned mn = threadIdx.x % 32 / 4 + 8 * half, member = threadIdx.x % 4;
-    const unsigned k = member % 2 + member / 2 * 8 + 2 * (which_k ^ member);
-    const unsigned row = K_MAJOR ? mn : k, col = K_MAJOR ? k : mn;
-    return *reinterpret_cast<const double*>(square + 128 * row + (8 * col ^ row % 8 * 16));
-}
+struct SquareReader {
+    unsigned first;  // the offset in a stage of this lane's first value
+
+    __device__ static unsigned swizzled(unsigned mn, unsigned k) {
+        const unsigned row = K_MAJOR ? mn : k, col = K_MAJOR ? k : mn;
+        return 128 * row + (8 * col ^ row % 8 * 16);
+    }
+
+    // The warp's first square begins at this row of the stage.
+    __device__ SquareReader(unsigned stage_row) {
+        const unsigned group = threadIdx.x % 32 / 4, member = threadIdx.x % 4;
+        first = 128 * stage_row + swizzled(group, (member % 2 + member / 2 * 8) ^ 2 * member);
+    }
+
+    // The other values' addresses are one XOR away. Keeping them all would take too many registers.
+    __device__ double read(unsigned stage, int square, int half, int which_k) const {
+        const unsigned address = (stage + first ^ swizzled(K_MAJOR ? 0 : 8 * half, 2 * which_k)) +
+                                 2048 * square + (K_MAJOR ? 1024 * half : 0);
+        return *static_cast<const double*>(__cvta_shared_to_generic(address));
+    }
+};
 
 // A warp's fragments for one k-step, which is half of a k-tile.
-template <bool A_K_MAJOR, bool B_K_MAJOR, int DOWN, int ACROSS>
+template <int DOWN, int ACROSS>
 struct Fragments {
     double a[DOWN][4], b[ACROSS][2];
 
-    __device__ Fragments(const char* a_squares, const char* b_squares, int k_step) {
+    template <typename A, typename B>
+    __device__ Fragments(A a_reader, B b_reader, const char* stage, int k_step) {
+        const unsigned start = shared_address(stage);
 #pragma unroll
         for (int i = 0; i < 4 * DOWN; ++i) {
-            a[i / 4][i % 4] = read_square<A_K_MAJOR>(a_squares + i / 4 * 2048, i % 2, 2 * k_step + i / 2 % 2);
+            a[i / 4][i % 4] = a_reader.read(start, i / 4, i % 2, 2 * k_step + i / 2 % 2);
         }
 #pragma unroll
         for (int j = 0; j < 2 * ACROSS; ++j) {
-            b[j / 2][j % 2] = read_square<B_K_MAJOR>(b_squares + j / 4 * 2048, j / 2 % 2, 2 * k_step + j % 2);
+            b[j / 2][j % 2] = b_reader.read(start, j / 4, j / 2 % 2, 2 * k_step + j % 2);
         }
     }
 
@@ -68,11 +85,11 @@ template <int WARPS, int WM, int WN>
 inline constexpr bool LIGHT = WARPS * WM * WN <= 64 * 32;
 
 template <bool A_K_MAJOR, bool B_K_MAJOR, int BM, int BN, int WM, int WN, bool DIVIDES_K, typename Out,
-          typename Scheduler = TileScheduler<1, 1>, int WARPS = BM / WM * (BN / WN)>
-__global__ void __launch_bounds__(32 * WARPS + (LIGHT<WARPS, WM, WN> ? 32 : 128), LIGHT<WARPS, WM, WN> ? 2 : 1)
+          int WARPS = BM / WM * (BN / WN)>
+__global__ void __launch_bounds__(32 * WARPS + (LIGHT<WARPS, WM, WN> ? 64 : 128), LIGHT<WARPS, WM, WN> ? 2 : 1)
 dmma_tma(const __grid_constant__ TensorMap a_map, const __grid_constant__ TensorMap b_map,
          const __grid_constant__ TensorMap a_edge_map, const __grid_constant__ TensorMap b_edge_map,
-         int m, int n, Scheduler scheduler, int stages, Out out) {
+         int m, int n, TileScheduler<1, 1> scheduler, int stages, Out out) {
     constexpr int DOWN = WM / 16, ACROSS = WN / 8;  // a warp's fragments of 16 × 8 outputs
     constexpr bool TRADES_REGISTERS = WARPS == 8 && !LIGHT<WARPS, WM, WN>;
     const ClusterPipeline<double, A_K_MAJOR, B_K_MAJOR, BM, BN, DIVIDES_K> pipeline(stages, WARPS);
@@ -85,10 +102,12 @@ dmma_tma(const __grid_constant__ TensorMap a_map, const __grid_constant__ Tensor
     }
     if (TRADES_REGISTERS) setmaxnreg_inc<232>();
     const unsigned first_row = warp / (BN / WN) * WM, first_col = warp % (BN / WN) * WN;
+    const SquareReader<A_K_MAJOR> a_reader(first_row);
+    const SquareReader<B_K_MAJOR> b_reader(BM + first_col);
     auto read = [&](const char* stage, int k_step) {
-        using Step = Fragments<A_K_MAJOR, B_K_MAJOR, DOWN, ACROSS>;
-        return Step(stage + 128 * first_row, stage + 128 * (BM + first_col), k_step);
+        return Fragments<DOWN, ACROSS>(a_reader, b_reader, stage, k_step);
     };
+    const int peer = pipeline.find_peer();
     StageCursor cursor{stages};
     pipeline.wait_until_ready();
     for (unsigned number = cluster_index(); number < scheduler.count(); number += cluster_count()) {
@@ -104,7 +123,7 @@ dmma_tma(const __grid_constant__ TensorMap a_map, const __grid_constant__ Tensor
                 first.multiply(acc);
                 fence_proxy_async();
                 __syncwarp();  // wait until every lane has passed the proxy fence
-                pipeline.consumer_release(cursor.stage);
+                pipeline.consumer_release(cursor.stage, peer);
                 cursor.advance();
                 if (--left == 0) {
                     second.multiply(acc);
@@ -120,7 +139,7 @@ dmma_tma(const __grid_constant__ TensorMap a_map, const __grid_constant__ Tensor
             if (!sum_over_cluster(all, pipeline.first_stage, pipeline.barriers)) return;
         }
 
-        store_fragments(acc, select_matrix(out, work.c).slice(work.slice), work.row + first_row,
+        store_fragments(acc, out.slice(work.slice), work.row + first_row,
                         work.col + first_col);
     }
 }

@@ -15,7 +15,7 @@ inline constexpr bool LIGHT = BM * BN <= 64 * 128 && BM < 192;
 template <typename T, bool A_K_MAJOR, bool B_K_MAJOR, int BM, int BN, bool DIVIDES_K, bool PROMOTE,
           bool C_BY_TMA, typename Out, typename Scheduler = TileScheduler<1, 1>,
           int CONSUMERS = BM / 64>
-__global__ void __launch_bounds__(CONSUMERS * WARPGROUP + (LIGHT<BM, BN> ? 32 : WARPGROUP), LIGHT<BM, BN> ? 2 : 1)
+__global__ void __launch_bounds__(CONSUMERS * WARPGROUP + (LIGHT<BM, BN> ? 64 : WARPGROUP), LIGHT<BM, BN> ? 2 : 1)
 hopper(const __grid_constant__ TensorMap a_map, const __grid_constant__ TensorMap b_map,
        const __grid_constant__ TensorMap a_edge_map, const __grid_constant__ TensorMap b_edge_map,
        int m, int n,
@@ -47,6 +47,7 @@ hopper(const __grid_constant__ TensorMap a_map, const __grid_constant__ TensorMa
         if (C_BY_TMA && warp == 0 && elect_one()) {
             prefetch_tensor_map(&c_map), prefetch_tensor_map(&partial_map);
         }
+        const int peer = pipeline.find_peer();
         StageCursor cursor{stages};
         unsigned number = cluster_index();
         auto work = block_work<BM, BN, DIVIDES_K>(scheduler, number);
@@ -66,7 +67,7 @@ hopper(const __grid_constant__ TensorMap a_map, const __grid_constant__ TensorMa
                 const Stage& stage = *reinterpret_cast<const Stage*>(pipeline.consumer_wait(cursor));
                 if constexpr (PROMOTE) {
                     multiply_and_promote<T, BN>(acc, stage, warpgroup);
-                    pipeline.consumer_release(cursor.stage);
+                    pipeline.consumer_release(cursor.stage, peer);
                 } else {
                     const Descriptor offset = unsigned(cursor.stage) * unsigned(sizeof(Stage) / 16);
                     wgmma_fence();
@@ -78,7 +79,7 @@ hopper(const __grid_constant__ TensorMap a_map, const __grid_constant__ TensorMa
                     }
                     wgmma_commit_group();
                     wgmma_wait_group<1>();  // the newest stay under way, so the tensor cores never idle
-                    if (done > 0) pipeline.consumer_release(previous);
+                    if (done > 0) pipeline.consumer_release(previous, peer);
                     previous = cursor.stage;
                 }
                 if (!DIVIDES_K) epilogue.store_some(done, k_tiles);
@@ -89,7 +90,7 @@ hopper(const __grid_constant__ TensorMap a_map, const __grid_constant__ TensorMa
             number += cluster_count();
             if (!DIVIDES_K && number < scheduler.count()) work = block_work<BM, BN, false>(scheduler, number);
             wgmma_wait_group<0>();
-            if (!PROMOTE && k_tiles > 0) pipeline.consumer_release(previous);
+            if (!PROMOTE && k_tiles > 0) pipeline.consumer_release(previous, peer);
             fence_operand(acc);
             if constexpr (DIVIDES_K) {
                 if (!sum_over_cluster(acc, pipeline.first_stage, barriers)) return;

@@ -29,7 +29,7 @@ struct StagedEpilogue {
     static constexpr int PARTIAL = (BY_TMA ? TUNED || TURNED : NARROW) ? BN % BOX_COLS : 0;
     static constexpr int BOXES = WHOLE + (PARTIAL > 0), STAGED = PARTIAL + WHOLE * BOX_COLS;
     static constexpr bool TOGETHER = TURNED && !ALONE;  // see `fill`
-    static constexpr bool FETCHES = TUNED && BY_TMA && !TURNED && !Out::INTEGER;
+    static constexpr bool FETCHES = TUNED && BY_TMA && !Out::INTEGER;
 
     struct Boxes {
         int row, col, count;  // the warp's first row, the tile's first column, and the boxes left
@@ -163,6 +163,18 @@ private:
         return boxes.col + (PARTIAL && boxes.count == BOXES ? 0 : STAGED - boxes.count * BOX_COLS);
     }
 
+    // What this warp has TMA copy of the first of these boxes. It may have no columns at all.
+    struct Copy {
+        const TensorMap& map;
+        int x, y, cols;
+    };
+    __device__ Copy copy_of(const Boxes& boxes, bool partial) const {
+        const int own = TOGETHER ? 16 * warp() : 0, usual = TOGETHER ? 16 : BOX_COLS;
+        const int cols = partial ? min(max(PARTIAL - own, 0), usual) : usual, col = first_col(boxes) + own;
+        const TensorMap& map = TUNED && cols < usual ? *partial_map : c_map;
+        return {map, TURNED ? boxes.row - own : col, TURNED ? col : boxes.row, cols};
+    }
+
     // Starts to bring the old values of the next boxes into the free slots.
     __device__ void fetch_old_c() {
 #pragma unroll 1
@@ -170,13 +182,13 @@ private:
             const bool finished = fetched < waiting.count;
             Boxes boxes = finished ? waiting : next;
             boxes.count -= finished ? fetched : fetched - waiting.count;
-            const bool partial = PARTIAL && boxes.count == BOXES;
-            const auto& map = select_matrix(partial ? *partial_map : c_map, boxes.matrix);
+            const Copy copy = copy_of(boxes, PARTIAL && boxes.count == BOXES);
+            const auto& map = select_matrix(copy.map, boxes.matrix);
             tma_store_wait<0>();
             if (elect_one()) {
                 Mbarrier& landed = old_c_landed[slot ^ fetched];
-                mbarrier_arrive_expect_tx(landed, 16 * sizeof(Result) * (partial ? PARTIAL : BOX_COLS));
-                tma_load_2d(&staging[slot ^ fetched], &map, first_col(boxes), boxes.row, landed);
+                mbarrier_arrive_expect_tx(landed, (TOGETHER ? 64 : 16) * sizeof(Result) * copy.cols);
+                if (copy.cols) tma_load_2d(&staging[slot ^ fetched], &map, copy.x, copy.y, landed);
             }
         }
     }
@@ -209,17 +221,11 @@ private:
         if (TOGETHER) warpgroup_sync();  // wait until every warp's part is there
         else __syncwarp();
 
-        const int own = TOGETHER ? 16 * warp() : 0;  // the first column that this warp stores
-        const bool partial = TOGETHER ? COLS % 16 && own + 16 > COLS : COLS < BOX_COLS;
-        const auto& map = select_matrix(partial ? *partial_map : c_map, waiting.matrix);
-        if (!BY_TMA) {
-            copy_out<COLS>(out, col);
-        } else if (own >= COLS) {
-            tma_store_commit();  // so that every box still counts as one store
-        } else if (elect_one()) {
-            tma_store_2d(&map, TURNED ? waiting.row - own : col, TURNED ? col + own : waiting.row,
-                         &staging[slot]);
-        }
+        const Copy copy = copy_of(waiting, COLS < BOX_COLS);
+        const auto& map = select_matrix(copy.map, waiting.matrix);
+        if (!BY_TMA) copy_out<COLS>(out, col);
+        else if (copy.cols == 0) tma_store_commit();  // so that every box still counts as one store
+        else if (elect_one()) tma_store_2d(&map, copy.x, copy.y, &staging[slot]);
         slot ^= slots - 1, --waiting.count;
     }
 
@@ -237,8 +243,13 @@ private:
         for (int i = 0; 16 * i < COLS; ++i) {
             const int pairs = 16 * i + 8 < COLS ? 4 : 2;
             void* address = chunk(l % 16, 2 * i + (pairs == 4 ? l / 16 : 0));
+            // In a column-major C, a warp has only 32 bytes of a column, and TMA is slow on such short
+            // rows. So the four warps fill each other's boxes, and each then stores 16 whole columns.
+            const int column = l / 16 * 8 + l % 8, half = l / 8 % 2;
+            if (TOGETHER) address = staging[(i - warp()) * slots + slot].chunk(column, 2 * warp() + half);
+            else if (TURNED) address = start + 32 * (16 * i + column) + 16 * half;
             unsigned words[4] = {};  // of 16-bit results
-            if constexpr (NARROW && OLD_IN_SLOT) ldmatrix<false>(words, address);
+            if constexpr (NARROW && OLD_IN_SLOT) ldmatrix<TURNED>(words, address);
             if (NARROW && OLD_IN_SLOT && pairs == 2) __syncwarp();  // two lanes have read each row
 #pragma unroll
             for (int j = 0; j < pairs; ++j) {
@@ -258,11 +269,6 @@ private:
                 if constexpr (NARROW) words[j] = pack(pair.at[0], pair.at[1]);
                 else *place = pair;
             }
-            // In a column-major C, a warp has only 32 bytes of a column, and TMA is slow on such short
-            // rows. So the four warps fill each other's boxes, and each then stores 16 whole columns.
-            const int column = l / 16 * 8 + l % 8, half = l / 8 % 2;
-            if (TOGETHER) address = staging[(i - warp()) * slots + slot].chunk(column, 2 * warp() + half);
-            else if (TURNED) address = start + 32 * (16 * i + column) + 16 * half;
             if (NARROW && pairs == 4) stmatrix<TURNED>(address, words);
             else if (NARROW) stmatrix<TURNED, 2>(address, words);
         }

@@ -79,12 +79,13 @@ def test_other_gpus_are_told_what_would_work(arch):
     ("tiles", "message"),
     [
         ({"bm": 256}, "bm must be 64, 128 or 192"),
-        ({"bn": 96}, "whole boxes"),
+        ({"cluster": 3, "bn": 128}, "equal shares"),
+        ({"cluster": 1, "cluster_k": 4, "stages": 2, "bm": 192, "bn": 200}, "stages must hold"),
         ({"bn": 68}, "multiple of 8"),
-        ({"bm": 192, "stages": 2}, "registers for a bn of 176"),
+        ({"bm": 192, "stages": 2}, "registers for a bn of 200"),
         ({"stages": 5}, "bytes of shared memory"),
         ({"stages": 1}, "from 2"),
-        ({"cluster": 4}, "from 1 to 2"),
+        ({"cluster": 4, "cluster_across": 4}, "at most 8 blocks"),
     ],
 )
 def test_illegal_tiles_are_refused(tiles, message):

@@ -18,7 +18,7 @@ from tests.sim.program_cases import tma
 
 TWO_SMS = sim_backend(replace(ARCHS["sm_90"], sm_count=2))
 A, B = matrix(256, 320, "float16"), matrix(320, 192, "float16")
-PIPELINE, EPILOGUE = "hopper/pipeline.cuh", "hopper/staged_epilogue.cuh"
+PIPELINE, EPILOGUE = "hopper/cluster_pipeline.cuh", "hopper/staged_epilogue.cuh"
 STAGE = "hopper/row_major_stage.cuh"
 
 
@@ -56,8 +56,8 @@ DEADLOCKS = {
         "thread (256, 0, 0) of block (0, 0, 0) waits on line",
     ),
     "a release in one block only": PlantedFault(
-        "hopper", "lane < CLUSTER)", "lane < 1)", "arrivals", "producer_acquire",
-        "still lacks 16 of its 16 arrivals", PIPELINE,
+        "hopper", "if (peer >= 0)", "if (false)", "arrivals", "pipeline.produce(",
+        "still lacks 8 of its 16 arrivals", PIPELINE,
     ),
     "no registers given up": PlantedFault(
         "persistent", "setmaxnreg_dec<40>();", "{}", "registers", "setmaxnreg_inc", "232 registers",
@@ -93,8 +93,8 @@ RACES = {
         "warp_roles", "wgmma_fence();", "", "wgmma_fence", ".multiply(", "warpgroup's first", STAGE
     ),
     "a neighbour's consumers not waited for": PlantedFault(
-        "hopper", "mbarrier_arrive_cluster(empty_barriers[state.stage], lane)",
-        "mbarrier_arrive(empty_barriers[state.stage])", "not_landed", "load_multicast",
+        "hopper", "mbarrier_arrive_cluster(barriers.empty[stage], peer)",
+        "mbarrier_arrive(barriers.empty[stage])", "not_landed", "pipeline.produce(",
         "write after write", PIPELINE,
     ),
     "accumulators read before the wait": PlantedFault(
@@ -104,11 +104,11 @@ RACES = {
         "wgmma", "wgmma_commit_group();", "", "wgmma_reads", ".fetch(", "wgmma.commit_group", STAGE
     ),
     "a store's source reused": PlantedFault(
-        "persistent", "store_wait<SLOTS - 1>", "store_wait<2>", "store_reads", "epilogue.",
+        "persistent", "store_wait<1>", "store_wait<2>", "store_reads", "epilogue.",
         "bulk copy that thread", EPILOGUE,
     ),
     "no warp barrier after the store's wait": PlantedFault(
-        "persistent", "__syncwarp();  // wait until this slot", "//", "store_reads", "epilogue.",
+        "persistent", "else __syncwarp();\n        if (out.reads_c())", "if (out.reads_c())", "store_reads", "epilogue.",
         "bulk copy that thread (0, 0, 0)", EPILOGUE,
     ),
     "no proxy fence": PlantedFault(
@@ -120,16 +120,16 @@ RACES = {
         EPILOGUE,
     ),
     "an exit before the neighbour's last release": PlantedFault(
-        "hopper", "pipeline.producer_tail(state);", "{}", "early_exit", "consumer_release",
-        "may have exited",
+        "hopper", "IS_A && multicasts() &&", "false &&", "early_exit", "consumer_release",
+        "may have exited", PIPELINE,
     ),
     "no barrier after init": PlantedFault(
         "wgmma", "__syncthreads();  // wait until the barrier", "//", "barrier_init",
         "mbarrier_wait", "__syncthreads() must come between",
     ),
     "no cluster barrier after init": PlantedFault(
-        "hopper", "if (CLUSTER > 1) cluster_sync_relaxed();", "if (false) {}", "barrier_init",
-        "load_multicast", "A cluster barrier must come between", PIPELINE,
+        "hopper", "if (multicasts()) cluster_wait();", "if (false) {}", "barrier_init",
+        "pipeline.produce(", "A cluster barrier must come between", PIPELINE,
     ),
     "every lane releases": PlantedFault(
         "warp_roles", "if (threadIdx.x % 32 == 0) mb", "mb", "arrivals", "mbarrier_arrive(",

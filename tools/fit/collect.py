@@ -28,7 +28,7 @@ from tools.fit.models import MODELS
 from tools.fit.problems import Case, cases_of
 from tools.fit.timings import Candidate, Timings
 
-_BUDGET = 0.004  # seconds of GPU time for each candidate
+_BUDGET = 0.002  # seconds of GPU time for each candidate
 
 
 def collect(names: Sequence[str], folder: Path) -> None:

@@ -16,14 +16,14 @@ from gemmlib.core.arch import Arch
 from gemmlib.core.problem import Problem
 from gemmlib.dispatch.choice import entries_for, make_choice
 from gemmlib.families.registry import find_kernel
-from gemmlib.heuristics import emulation, hopper_cost, mma_cost, shortlist, simt_cost, wave_cost
+from gemmlib.heuristics import emulation, mma_cost, shortlist, simt_cost, wave_cost
 from gemmlib.heuristics.cost_model import CostModel, Variant
-from gemmlib.heuristics.table import batched, hopper, quantized, simt
+from gemmlib.heuristics.table import batched, dmma, hopper, mma, quantized, simt
 from tools.fit.timings import Candidate
 
 Constants = dict[str, float]
 
-_FASTEST, _OTHERS = 16, 5  # how many of a cost model's favourites are timed, and of the rest
+_FASTEST, _OTHERS = 22, 8  # how many of a cost model's favourites are timed, and of the rest
 _MAX_SLOWDOWN = 1.7  # by the estimate, of a candidate that is worth timing
 _FACTORS = 1 / 16, 1 / 4, 1 / 2, 2, 4, 16  # by which a rule's constants move to give its candidates
 
@@ -91,7 +91,7 @@ def _promising(model: CostModel) -> list[Candidate]:
     """The choice of `auto`, the rest of its shortlist, the model's favourites and a few others."""
     p, variants = model.problem, model.variants()
     times, splits = (array[:, 0] for array in model.all_times(variants, p.m, p.k))
-    on_shortlist = shortlist.shortlist(model)
+    on_shortlist = shortlist.shortlist(model) if model.max_variants else []
     ranked: dict[Candidate, None] = {}
     shortlisted: dict[int, Candidate] = {}
     for flat in np.argsort(times, axis=None, kind="stable"):
@@ -112,9 +112,10 @@ def _promising(model: CostModel) -> list[Candidate]:
 MODELS = {
     model.name: model
     for model in (
-        Model("hopper", hopper_cost, {"hopper": hopper.HopperModel}),
+        Model("hopper", hopper, dict.fromkeys(("hopper", "batched_hopper"), hopper.HopperModel)),
+        Model("dmma_tma", dmma, {"dmma_tma": dmma.DmmaTmaModel}),
         Model("simt", simt_cost, {"production": simt.SimtModel}),
-        Model("mma", mma_cost, dict.fromkeys(("tensor_core", "dmma"), mma_cost.MmaModel)),
+        Model("mma", mma_cost, {"tensor_core": mma.TensorCoreModel, "dmma": mma_cost.MmaModel}),
         Model(
             "waves",
             wave_cost,

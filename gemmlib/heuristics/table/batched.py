@@ -11,15 +11,21 @@ from gemmlib.core.kernel import Kernel
 from gemmlib.core.plan import ceil_div
 from gemmlib.core.problem import DTYPES, Problem
 from gemmlib.core.tiles import Tiles
-from gemmlib.families import tma
-from gemmlib.families.batched import BATCHED_FMA, BATCHED_HOPPER, BATCHED_MMA, BATCHED_TINY
+from gemmlib.families.batched import (
+    BATCHED_DMMA,
+    BATCHED_FMA,
+    BATCHED_HOPPER,
+    BATCHED_MMA,
+    BATCHED_TINY,
+)
+from gemmlib.families.dmma import DMMA
 from gemmlib.families.fma_mainloop import FmaMainloop
 from gemmlib.families.mma import TENSOR_CORE
+from gemmlib.heuristics import shortlist
 from gemmlib.heuristics.cost_model import Numbers, stacked
 from gemmlib.heuristics.fitted import constants_of
-from gemmlib.heuristics.hopper_cost import HopperTiles, nanoseconds
 from gemmlib.heuristics.simt_cost import cycles
-from gemmlib.heuristics.table import hopper, mma, simt
+from gemmlib.heuristics.table import dmma, hopper, mma, simt
 from gemmlib.heuristics.table_entry import Selection, TableEntry, TileOption
 
 
@@ -30,7 +36,6 @@ class Constants(NamedTuple):
     # A matrix of C fills enough of a persistent block's tile if it reaches both of these:
     min_side_for_wgmma: float
     min_outputs_for_wgmma: float
-    max_k_tiles_without_cluster: float  # up to here the stores are the limit, and not the loads
 
 
 CONSTANTS = Constants(**constants_of("batches"))
@@ -94,17 +99,17 @@ def _select_mma(entry: TableEntry, p: Problem, arch: Arch) -> Selection:
 
 
 def _select_wgmma(entry: TableEntry, p: Problem, arch: Arch) -> Selection | None:
-    c, bk = CONSTANTS, tma.k_per_tile(p.itemsize)
+    c = CONSTANTS
     needs_copy = p.precision == "tf32" and not (p.a_k_major and p.b_k_major)
     too_small = min(p.m, p.n) < c.min_side_for_wgmma or p.m * p.n < c.min_outputs_for_wgmma
     if too_small or p.m * p.n * p.k <= c.tiny or needs_copy:
         return None
-    every = (option.tiles for option in entry.options)
-    features = stacked([HopperTiles(t["bm"], t["bn"], bk, t["stages"]) for t in every])
-    best = _fastest(entry.options, nanoseconds(p, arch.sm_count, features, 1, p.m, p.k), p, arch)
-    deep = p.k > c.max_k_tiles_without_cluster * bk
-    cluster = tma.cluster_for(p.m, best.tiles["bm"], best.tiles["bn"]) if deep else 1
-    return replace(best, tiles=best.tiles | {"cluster": cluster, "pdl": 1})
+    return shortlist.select(hopper.HopperModel(entry, p, arch))
+
+
+def _select_dmma(entry: TableEntry, p: Problem, arch: Arch) -> Selection | None:
+    small = p.m * p.n * p.k <= CONSTANTS.tiny
+    return None if small or not dmma.suits_tensor_cores(p, arch) else _select_mma(entry, p, arch)
 
 
 def _fma_options(single: TableEntry) -> tuple[TileOption, ...]:
@@ -129,6 +134,7 @@ def _batched(single: TableEntry, kernel: Kernel, **fields: Any) -> TableEntry:
 
 ENTRIES = (
     *(_batched(e, BATCHED_FMA, options=_fma_options(e), select=_select_fma) for e in simt.ENTRIES),
+    *(_batched(e, BATCHED_DMMA, select=_select_dmma) for e in dmma.ENTRIES if e.kernel is DMMA),
     *(_batched(e, BATCHED_HOPPER, select=_select_wgmma) for e in hopper.ENTRIES),
     *(
         _batched(e, BATCHED_MMA, options=_mma_options(e), select=_select_mma)

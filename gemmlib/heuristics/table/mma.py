@@ -1,5 +1,7 @@
 """The entries for FP16, BF16, TF32 and 8 bits: `tensor_core`, or without tensor cores `dp4a`."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from gemmlib.core.arch import Arch
@@ -10,7 +12,7 @@ from gemmlib.families.dp4a import DP4A
 from gemmlib.families.mma import TENSOR_CORE
 from gemmlib.families.tma import has_wgmma
 from gemmlib.heuristics import shortlist
-from gemmlib.heuristics.cost_model import Numbers
+from gemmlib.heuristics.cost_model import Numbers, Variant
 from gemmlib.heuristics.mma_cost import MmaModel
 from gemmlib.heuristics.table.hopper import suits_gemv, suits_wgmma
 from gemmlib.heuristics.table_entry import Selection, TableEntry, TileOption
@@ -35,8 +37,10 @@ _HOPPER: Rows = (
     ((128, 256, 128, 64, 64, 3), 1.0),
     ((128, 128, 128, 64, 64, 3), 0.96),
     ((64, 128, 128, 32, 64, 4), 0.77),
+    ((128, 64, 128, 64, 32, 4), 0.77),
     ((64, 64, 256, 32, 32, 3), 0.63),
     ((32, 64, 256, 16, 32, 4), 0.43),
+    ((64, 32, 256, 32, 16, 4), 0.43),
     ((32, 32, 256, 16, 16, 4), 0.30),
     ((16, 64, 256, 16, 16, 4), 0.28),
 )
@@ -47,8 +51,12 @@ class TensorCoreModel(MmaModel):
     def applies(self, m: Numbers, k: Numbers) -> Numbers:
         """On sm_90, `tensor_core` gets only the products that Hopper's entry passes on."""
         p = self.problem
-        taken = suits_wgmma(p, m) | suits_gemv(p, self.arch, m, k)
+        taken = suits_wgmma(p, m, k) | suits_gemv(p, self.arch, m, k)
         return np.logical_not(has_wgmma(self.arch) & taken)
+
+    def selection(self, variant: Variant, splits: int) -> Selection:
+        plain = super().selection(variant, splits)
+        return replace(plain, tiles=plain.tiles | {"pdl": int(has_wgmma(self.arch))})
 
 
 def _select(entry: TableEntry, p: Problem, arch: Arch) -> Selection:

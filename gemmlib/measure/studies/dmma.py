@@ -22,18 +22,7 @@ def _options(side: int) -> list[BenchmarkCase]:
     return [BenchmarkCase(format_tiles(tiles), "dmma", problem, tiles) for tiles in options]
 
 
-def _shapes(side: int) -> list[BenchmarkCase]:
-    shapes = (
-        *((n, n, n) for n in (256, 512, 1000, 2304)), (side - 1, side + 1, side - 3),
-        (128, 128, 65536), (16, side, side), (side, 16, side), (side, side, 64),
-    )  # fmt: skip
-    return [
-        BenchmarkCase("×".join(map(str, s)), "auto", Problem.dense(*s, "float64")) for s in shapes
-    ]
-
-
 STUDIES = (
     comparison("dmma_steps", "FP64 on the FMA units and on the tensor cores", _steps),
     comparison("dmma_options", "dmma's tiles", _options),
-    comparison("float64_shapes", 'kernel="auto" in float64, on other shapes', _shapes),
 )

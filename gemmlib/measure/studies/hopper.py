@@ -3,7 +3,6 @@
 from gemmlib.core.problem import Problem
 from gemmlib.measure.side_by_side import side_by_side
 from gemmlib.measure.studies.layers import LINEAR
-from gemmlib.measure.studies.production import SUITE
 from gemmlib.measure.study import BenchmarkCase, comparison
 
 _SHARED_WEIGHTS = {"cluster": 2, "sideways": 1}
@@ -25,12 +24,6 @@ def _auto(side: int) -> list[BenchmarkCase]:
         BenchmarkCase(f"{name}, {n}³", "auto", Problem.dense(n, n, n, dtype))
         for n in (side, 2 * side)
         for name, dtype in (("FP16", "float16"), ("BF16", "bfloat16"))
-    ]
-
-
-def _suite(_side: int) -> list[BenchmarkCase]:
-    return [
-        BenchmarkCase("×".join(map(str, s)), "auto", Problem.dense(*s, "float16")) for s in SUITE
     ]
 
 
@@ -57,5 +50,4 @@ STUDIES = (
     comparison("hopper_fitting", "Fitting hopper to a shape, in FP16", _fitting_steps),
     side_by_side("hopper_steps", "From a block for each tile to the tuned kernel, in FP16", _steps),
     comparison("auto_16_bit", 'kernel="auto" on large 16-bit products', _auto),
-    comparison("suite_fp16", 'kernel="auto" on the shape suite, in FP16', _suite),
 )

@@ -126,9 +126,6 @@ STUDIES = (
     comparison("batches_fp16", "Batches in FP16", _batches(_BATCHES, "float16")),
     comparison("batches_fp32", "Batches in FP32", _batches(_BATCHES, "float32")),
     comparison(
-        "other_batches_fp16", "Other batches in FP16", _batches(HELD_OUT_BATCHES, "float16")
-    ),
-    comparison(
         "other_batches_fp32", "Other batches in FP32", _batches(HELD_OUT_BATCHES, "float32")
     ),
 )

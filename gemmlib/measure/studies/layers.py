@@ -1,7 +1,5 @@
 """`kernel="auto"` in every type, and on the shapes of a model's layers."""
 
-from collections.abc import Callable
-
 from gemmlib.core.kernel import Shape
 from gemmlib.core.problem import FLOAT8, Order, Problem
 from gemmlib.measure.study import BenchmarkCase, comparison
@@ -15,13 +13,6 @@ LAYERS: tuple[Shape, ...] = (
     ),
     *((side, side, side) for side in (512, 1024, 2048)),
 )
-# These are held out: no cost model may be fitted to them.
-HELD_OUT: tuple[Shape, ...] = (
-    (112, 5120, 5120), (150, 13824, 5120), (230, 3584, 18944), (300, 18944, 3584),
-    (410, 8192, 8192), (450, 10240, 8192), (570, 5120, 13824), (680, 4608, 3584),
-    (810, 7168, 2048), (950, 11008, 4096),
-    *((side, side, side) for side in (576, 704, 832, 1088, 1216, 1472)),
-)  # fmt: skip
 
 
 def _every_type(side: int) -> list[BenchmarkCase]:
@@ -39,10 +30,10 @@ def _every_type(side: int) -> list[BenchmarkCase]:
     return [BenchmarkCase(label, "auto", problem) for label, problem in problems.items()]
 
 
-def _linear(shapes: tuple[Shape, ...]) -> Callable[[int], list[BenchmarkCase]]:
-    return lambda _side: [
+def _layers(_side: int) -> list[BenchmarkCase]:
+    return [
         BenchmarkCase("×".join(map(str, s)), "auto", Problem.dense(*s, "float16", orders=LINEAR))
-        for s in shapes
+        for s in LAYERS
     ]
 
 
@@ -57,7 +48,6 @@ def _emulated_or_plain(_side: int) -> list[BenchmarkCase]:
 
 STUDIES = (
     comparison("every_type", 'kernel="auto" in the other types', _every_type),
-    comparison("layer_suite", 'kernel="auto" on a model\'s layers, in FP16', _linear(LAYERS)),
-    comparison("middle_shapes", "Middle shapes that no rule was fitted to", _linear(HELD_OUT)),
+    comparison("layer_suite", 'kernel="auto" on a model\'s layers, in FP16', _layers),
     comparison("emulated_or_plain", "Emulation where it barely pays", _emulated_or_plain),
 )

@@ -1,0 +1,138 @@
+"""The cost model of the kernels with a `ClusterPipeline`: every way to launch a list of tiles."""
+
+from collections.abc import Iterable, Iterator
+from functools import cache
+from math import gcd, prod
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from gemmlib.core.arch import Arch
+from gemmlib.core.kernel import Kernel
+from gemmlib.core.plan import Dim3, ceil_div
+from gemmlib.core.problem import Problem
+from gemmlib.core.tiles import Tiles
+from gemmlib.families import tma
+from gemmlib.families.cluster_pipeline import ClusterPipeline, resident_clusters
+from gemmlib.families.hopper import HOPPER_SWAPPED
+from gemmlib.heuristics.cluster_cost import ClusterTiles, Constants, nanoseconds
+from gemmlib.heuristics.cost_model import CostModel, Numbers, Variant
+from gemmlib.heuristics.table_entry import Selection, TableEntry, TileOption
+
+_MOST_STAGES, _FEWEST_STAGES = 16, 3
+_BAND_COLUMNS = 2048
+
+
+class Launches(NamedTuple):
+    """A compiled kernel, and the shapes of cluster that it may be launched with."""
+
+    kernel: Kernel
+    tiles: Tiles
+    clusters: tuple[Dim3, ...]
+    split_k: bool = False  # with a second kernel
+
+
+class ClusterModel(CostModel):
+    """Clusters and stages belong to the launch, so few compiled kernels give many variants.
+
+    There are so few of those kernels that a layer needs no shortlist.
+    """
+
+    max_variants = None
+    shipped_options: ClassVar[tuple[TileOption, ...]]
+
+    @classmethod
+    def launches(cls, entry: TableEntry) -> Iterable[Launches]:
+        raise NotImplementedError
+
+    @property
+    def constants(self) -> Constants:
+        raise NotImplementedError
+
+    @property
+    def problem_as_read(self) -> Problem:
+        """The problem after any copies of its operands."""
+        return self.problem
+
+    def variants(self) -> list[Variant]:
+        p = self.problem_as_read
+        shapeless = Problem.dense(1, 1, 1, p.dtype, orders=(p.a.order, p.b.order, "row"))
+        return _variants(type(self)(self.entry, shapeless, self.arch))
+
+    def wanted_splits(self, tiles: ClusterTiles, count: Numbers) -> Numbers:
+        return np.floor(tiles.resident * np.array(self.blocks_per_sm).reshape(-1, 1, 1) / count)
+
+    def time(self, tiles: ClusterTiles, splits: Numbers, m: Numbers, k: Numbers) -> Numbers:
+        p, sms = self.problem_as_read, self.arch.sm_count
+        return nanoseconds(self.constants, p, sms, tiles, splits, m, k)
+
+    def selection(self, variant: Variant, splits: int) -> Selection:
+        p, t = self.problem, variant.features
+        height, width = (p.n, p.m) if t.swapped else (p.m, p.n)
+        count = p.matrices * ceil_div(height, t.bm) * ceil_div(width, t.bn)
+        whole = "the batch" if p.batch else "Cᵀ" if t.swapped else "C"
+        reason = f"{whole} has {count:,} of these tiles for {self.arch.sm_count} SMs"
+        reason += f", so K is cut in {splits * t.deep}" * (splits * t.deep > 1)
+        # If a row of tiles is short, taking it whole reads each tile of the long operand only once.
+        group = int(width <= _BAND_COLUMNS and width < height)
+        launch = {"splits": splits, "group": group, "sideways": 0, "pdl": 1}
+        return Selection(variant.tiles | launch, reason, variant.kernel)
+
+
+@cache
+def _variants(model: ClusterModel) -> list[Variant]:
+    entry, p, arch, found = model.entry, model.problem, model.arch, []
+    for launches in model.launches(entry):
+        correction = _correction(model.shipped_options, entry, launches.tiles)
+        for tiles, config, half_sm in _legal_launches(launches, p, arch):
+            features = _features(config, launches.kernel is HOPPER_SWAPPED, half_sm, correction)
+            found.append(Variant(launches.kernel, tiles, features, launches.split_k))
+    return found
+
+
+def _legal_launches(
+    launches: Launches, p: Problem, arch: Arch
+) -> Iterator[tuple[Tiles, ClusterPipeline, bool]]:
+    """Each cluster with as many stages as fit an SM, and if the tile is light, as fit half of one."""
+
+    def configured(**tiles: int) -> ClusterPipeline:
+        chosen = launches.kernel.defaults(p, arch) | launches.tiles | {"sideways": 0} | tiles
+        config = launches.kernel.configure(p, chosen, arch)
+        assert isinstance(config, ClusterPipeline)
+        return config
+
+    for half_sm in (False, True)[: 1 + configured().light]:
+        room = arch.shared_per_sm // 2 - tma.BARRIER_BYTES if half_sm else arch.shared_per_block
+        counts = range(_MOST_STAGES, _FEWEST_STAGES - 1, -1)
+        stages = next((n for n in counts if configured(stages=n).shared_bytes <= room), None)
+        for down, across, deep in launches.clusters if stages else ():
+            tiles = {
+                "stages": stages or 0,
+                "cluster": down,
+                "cluster_across": across,
+                "cluster_k": deep,
+            }
+            if not any((config := configured(**tiles)).broken_rules()):
+                yield launches.tiles | tiles, config, half_sm
+
+
+def _features(
+    config: ClusterPipeline, swapped: bool, half_sm: bool, correction: float
+) -> ClusterTiles:
+    down, across, deep = config.cluster_shape
+    sides = config.bm * down, config.bn * across
+    a_boxes, b_boxes = (
+        1 if k_major else rows // blocks // gcd(rows // blocks, config.bk)
+        for rows, blocks, k_major in config.operand_tiles
+    )
+    return ClusterTiles(
+        sides[swapped], sides[not swapped], config.bk, swapped, config.bm, config.bn,
+        config.operand_tiles[1][0], a_boxes, b_boxes, down, across, deep,
+        resident_clusters(config.arch, prod(config.cluster_shape)), config.stages, config.light, half_sm, correction,
+    )  # fmt: skip
+
+
+def _correction(shipped: tuple[TileOption, ...], entry: TableEntry, tiles: Tiles) -> float:
+    """How much slower than an H100 this GPU has measured the most similar option to be."""
+    nearest = min(shipped, key=lambda o: sum(abs(o.tiles[n] - tiles[n]) for n in ("bm", "bn")))
+    return nearest.speed / next(o.speed for o in entry.options if o.tiles == nearest.tiles)
