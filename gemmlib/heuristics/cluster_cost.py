@@ -4,6 +4,7 @@ One set of constants holds for all of wgmma's types: a k-tile always has 128 byt
 always takes the tensor cores equally long. FP64 has a set of its own.
 """
 
+from collections.abc import Iterator
 from math import gcd
 from typing import NamedTuple
 
@@ -20,31 +21,37 @@ class Constants(NamedTuple):
     # For one k-tile of one block:
     multiply: float  # for each output of the tile
     multiply_when_busy: float  # more if every SM multiplies, because the clock then slows down
-    row_power: float  # more for each row in a long product, because copies use power too
     promotion: float  # more in FP8, if no second consumer multiplies meanwhile
     shared_promotion: float  # more in FP8, if one does
-    loop: float  # a consumer's own instructions
-    box: float  # for a producer to start a copy
+    consumer_loop: float  # a consumer's own instructions
+    producer_loop: float
+    box: float  # more for each copy that a producer starts
     zero_column: float  # for TMA to fill in zeros where a box that is not K-major overhangs
+    zero_row: float  # for it to fill in a row's worth of zeros beyond k
     load_row: float  # for a row to arrive in shared memory
     latency: float  # of refilling a stage, which is divided among the other stages
     dram_latency: float  # more if the operands are not in the L2 cache
     multicast_latency: float  # more if other blocks must release the stage too
-    stage_held: float  # the share of a k-tile's multiplying for which the last stage stays in use
     large_cluster: float  # the share by which clusters of over two blocks slow a long product
+    crowding: float  # the share that is lost because two blocks of half an SM may land on one
     # For the whole GPU's memory:
     cache_bytes: float  # the size of A, B and C together at which half of them come from DRAM
+    moving_blocks: float  # the share of the cache that is lost if blocks change SMs between calls
     l2_row: float  # for the L2 cache to send a row
     straddling_row: float  # more if the row lies in two cache lines
+    straddling_sector: float  # more again if it begins in the middle of a sector
     cached_byte: float  # of A and B, when it is first read
     dram_byte: float  # more if it comes from DRAM
     result_byte: float  # to write a byte of C to the L2 cache
     dram_result_byte: float  # to write it on to DRAM
     # Between a block's tiles:
     next_tile: float
+    restart: float  # more if the cluster divides K, because each tile then has a new block
     result_box: float  # for each box of 128 bytes in a row of the tile
     store_byte: float  # for each byte of the tile
-    plain_store_factor: float  # how many times as long the stores take without TMA
+    transposing_factor: float  # how many times as long the stores take if they transpose
+    plain_store_factor: float  # the same without TMA
+    partial_store_factor: float  # the same for the partial sums of a second kernel
     # Once:
     launch: float
     late_start: float  # more if the previous kernel leaves the blocks no room to get ready
@@ -58,7 +65,7 @@ class Constants(NamedTuple):
 
 
 class ClusterTiles(NamedTuple):
-    """A tile and a cluster. All but `rows` and `cols` describe the mainloop, which may compute Cᵀ."""
+    """A tile and a cluster. From `bm` on, the fields describe the mainloop, which may give Cᵀ."""
 
     rows: Numbers  # of C, for a whole cluster
     cols: Numbers
@@ -67,8 +74,7 @@ class ClusterTiles(NamedTuple):
     bm: Numbers
     bn: Numbers
     b_rows: Numbers  # that B's tile takes in shared memory
-    a_boxes: Numbers  # that a block copies for each k-tile
-    b_boxes: Numbers
+    boxes: Numbers  # that the busier of a block's two producers copies for each k-tile
     down: Numbers  # the blocks along each side of a cluster
     across: Numbers
     deep: Numbers
@@ -85,85 +91,105 @@ _ACTIVATION, _HIDDEN_SHARE = 0.07, 0.5
 _LONG_FLOPS = 1e11  # a 16-bit product of this size is held back by power as much as by the clock
 
 
+class _Operand(NamedTuple):
+    """What a block's k-tile takes of the mainloop's A or B, in rows of 128 bytes."""
+
+    rows: Numbers  # that arrive
+    own_rows: Numbers  # that this block asks for
+    zero_columns: Numbers  # of a box that is not K-major, on average over the block's tiles
+    l2_time: Numbers  # for one cluster's worth of the whole operand
+
+
 def _overlapped(power: int, *times: Numbers) -> Numbers:
     """The time of activities that overlap. The higher the power, the nearer to the longest."""
-    return sum(
-        (time * time) ** 2 * time if power == 5 else time * time * time for time in times
-    ) ** (1 / power)
+    return sum(np.power(time, power) for time in times) ** (1 / power)
+
+
+def _operands(
+    c: Constants, p: Problem, t: ClusterTiles, sizes: Numbers, counts: Numbers, waves: Numbers
+) -> Iterator[_Operand]:
+    """The mainloop's A and then its B, given their m or n and the clusters along each."""
+    k_majors = p.a_k_major, p.b_k_major
+    aligns = [gcd(each.ld * p.itemsize, ROW_BYTES) for each in (p.a, p.b)]
+    for role, (side, rows, sharing) in enumerate(
+        ((t.bm, t.bm, t.across), (t.bn, t.b_rows, t.down))
+    ):
+        size = sizes[role]
+        k_major, align = (np.where(t.swapped, x[1 - role], x[role]) for x in (k_majors, aligns))
+        align = np.where(k_major, align, np.gcd(align, (side * p.itemsize).astype(int)))
+        arriving = np.where(k_major, np.minimum(rows, size), rows)
+        own = np.minimum(rows / sharing, arriving)
+        zeros = (
+            ~k_major * (-size % t.bk) * np.minimum(own / t.bk, 1) / np.clip(counts[role], 1, waves)
+        )
+        row = (
+            c.l2_row
+            + c.straddling_row * (1 - align / ROW_BYTES)
+            + c.straddling_sector * (align < 32)
+        )
+        whole = np.where(
+            k_major, size, ceil(size, side) * rows if role else ceil(size, t.bk) * t.bk
+        )
+        yield _Operand(arriving, own, zeros, whole * row)
 
 
 def nanoseconds(
     c: Constants, p: Problem, sms: int, t: ClusterTiles, splits: Numbers, m: Numbers, k: Numbers
 ) -> Numbers:
     """The time of `p` with its m and k replaced by the given ones, on a GPU with `sms` SMs."""
-
-    def by_role(of_a: Numbers, of_b: Numbers) -> tuple[Numbers, Numbers]:
-        return np.where(t.swapped, of_b, of_a), np.where(t.swapped, of_a, of_b)
-
-    height, width = by_role(m, p.n)
-    a_k_major, b_k_major = by_role(p.a_k_major, p.b_k_major)
+    height, width = np.where(t.swapped, p.n, m), np.where(t.swapped, m, p.n)
     down, across = ceil(height, t.bm * t.down), ceil(width, t.bn * t.across)  # in clusters
     clusters, size = np.maximum(down * across * splits * p.matrices, 1), t.down * t.across * t.deep
-    waves = ceil(clusters, t.resident)
+    waves, k_tiles = ceil(clusters, t.resident), np.maximum(ceil(k, t.bk), 1)
     busy = clusters * size / (waves * sms)  # the share of the SMs that work
+    a, b = _operands(c, p, t, (height, width), (down, across), waves)
+
     result_size = DTYPES[p.out_dtype].itemsize
-    operand_bytes = p.matrices * (m + p.n) * k * p.itemsize * 1.0
-    result_bytes = p.matrices * m * p.n * result_size * 1.0
-    cold = 1 - 1 / (1 + ((operand_bytes + result_bytes) / c.cache_bytes) ** 6)
-    multicasts = t.down * t.across > 1
+    operand_bytes = float(p.matrices * p.itemsize) * (m + p.n) * k
+    result_bytes = float(p.matrices * result_size * p.n) * m
+    cache = c.cache_bytes / (1 + c.moving_blocks * (1 - t.half_sm) * (1 - busy))
+    cold = 1 - 1 / (1 + ((operand_bytes + result_bytes) / cache) ** 6)  # the share from DRAM
 
     # A block's k-tile takes as long as the slowest of five activities.
-    work = p.matrices * p.itemsize * p.n * 1.0 * m * k
-    long = work / (work + _LONG_FLOPS)
     multiplying = t.bm * t.bn * (c.multiply + c.multiply_when_busy * busy)
-    multiplying = multiplying + c.row_power * long * busy * (t.bm + t.b_rows)
     if p.dtype in FLOAT8:
         multiplying = multiplying + np.where(t.bm == 64, c.promotion, c.shared_promotion)
-    a_rows: Numbers = np.where(a_k_major, np.minimum(t.bm, height), t.bm)
-    b_rows: Numbers = np.where(b_k_major, np.minimum(t.b_rows, width), t.b_rows)
-    a_zeros = ~a_k_major * (-height % t.bk) / np.clip(down, 1, waves)
-    b_zeros = ~b_k_major * (-width % t.bk) / np.clip(across, 1, waves)
-    zeros = a_zeros * np.minimum(t.bm / t.across / t.bk, 1)
-    zeros = zeros + b_zeros * np.minimum(t.b_rows / t.down / t.bk, 1)
-    starting = c.box * (np.maximum(t.a_boxes, t.b_boxes) + 1) + c.zero_column * zeros
-    latency = c.latency + c.dram_latency * cold + c.multicast_latency * multicasts
-    waiting = (latency + c.stage_held * multiplying) / (t.stages - 1)
-    k_tile = _overlapped(5, multiplying, c.loop, starting, c.load_row * (a_rows + b_rows), waiting)
-    k_tiles, slowdown = np.maximum(ceil(k, t.bk), 1), 1 + c.large_cluster * (size > 2) * long
-    mainloops = waves * ceil(ceil(k_tiles, splits), t.deep) * k_tile * slowdown
+    rows_beyond_k = (a.own_rows + b.own_rows) * (1 - k / (k_tiles * t.bk))
+    zeros = c.zero_column * (a.zero_columns + b.zero_columns) + c.zero_row * rows_beyond_k
+    copying = c.producer_loop + c.box * t.boxes + zeros
+    latency = c.latency + c.dram_latency * cold + c.multicast_latency * (t.down * t.across > 1)
+    waiting = (latency + multiplying) / (t.stages - 1)
+    loading = c.load_row * (a.rows + b.rows)
+    k_tile = _overlapped(5, multiplying, c.consumer_loop, copying, loading, waiting)
+    work = float(p.matrices * p.itemsize * p.n) * m * k
+    slowdown = c.large_cluster * (size > 2) * work / (work + _LONG_FLOPS)
+    slowdown = (1 + slowdown) * (1 + c.crowding * t.half_sm * busy)
+    blocks = waves * ceil(ceil(k_tiles, splits), t.deep) * k_tile * slowdown
 
+    # Then it finishes its tile.
     transposing = (t.swapped > 0) != (p.c.order == "col")
-    by_tma = (p.c.align == 16) & ((result_size == 2) | ~transposing) & (splits == 1)
-    tile_bytes: Numbers = (
-        t.bm * t.bn * result_size * np.where(by_tma, 1, c.plain_store_factor) / t.deep
-    )
-    boxes = ceil(t.bn * result_size, ROW_BYTES)
-    between = c.next_tile + c.result_box * boxes + c.store_byte * tile_bytes
-    blocks = mainloops + (waves - 1) * between
+    by_tma = (p.c.align == 16) & ((result_size == 2) | ~transposing)
+    factor = np.where(splits > 1, c.partial_store_factor, np.where(by_tma, 1, c.plain_store_factor))
+    factor = factor * np.where(transposing, c.transposing_factor, 1)
+    stored = t.bm * t.bn * result_size * factor / t.deep
+    received = t.bm * t.bn * (t.deep - 1) / np.minimum(t.deep, np.maximum(t.bm / 16, 4))
+    summing = (t.deep > 1) * (c.cluster_sum + c.received_sum * received)
+    restarting = summing + (t.deep > 1) * c.restart / (1 + t.half_sm)
+    storing = c.result_box * ceil(t.bn * result_size, ROW_BYTES) + c.store_byte * stored
+    blocks = blocks + (waves - 1) * (c.next_tile + storing + restarting)
     if p.epilogue.activation not in (None, "relu"):
         hidden = _HIDDEN_SHARE * (waves - 1) * (t.bm == 128) * (1 - t.light)
         blocks = blocks + _ACTIVATION * t.bm * t.bn / t.deep * (waves - hidden)
 
-    # Meanwhile, the memory must keep up with all the blocks.
-    a_align, b_align = by_role(*(gcd(each.ld * p.itemsize, ROW_BYTES) for each in (p.a, p.b)))
-    b_align = np.where(b_k_major, b_align, np.gcd(b_align, (t.bn * p.itemsize).astype(int)))
-    a_total = across * np.where(a_k_major, height, ceil(height, t.bk) * t.bk)
-    b_total = down * np.where(b_k_major, width, ceil(width, t.bn) * t.b_rows)
-    from_l2 = (
-        p.matrices
-        * k_tiles
-        * sum(
-            rows * (c.l2_row + c.straddling_row * (1 - align / ROW_BYTES))
-            for rows, align in ((a_total, a_align), (b_total, b_align))
-        )
-    )
+    # Meanwhile, the memory must keep up with all the blocks. Fewer SMs get less out of it.
+    from_l2 = p.matrices * k_tiles * (across * a.l2_time + down * b.l2_time) / busy**0.2
     first_reads = operand_bytes * (c.cached_byte + c.dram_byte * cold)
     dram = first_reads + result_bytes * cold * c.dram_result_byte
     body = _overlapped(3, blocks, from_l2, dram, c.result_byte * result_bytes)
 
-    start = c.launch + c.late_start * busy * (1 - t.half_sm) + c.cluster * (size > 1)
-    ends = start + c.first_row * (a_rows + b_rows) + c.last_store_byte * tile_bytes
-    received = t.bm * t.bn * (t.deep - 1) / np.minimum(t.deep, np.maximum(t.bm / 16, 4))
-    sums = (t.deep > 1) * (c.cluster_sum + c.received_sum * received)
-    sums = sums + (splits > 1) * (c.second_kernel + c.partial_sum * splits * m * p.n)
-    return (ends + body + sums) * t.correction
+    no_room = (2 * clusters > t.resident) * (1 - t.half_sm)
+    start = (
+        c.launch + c.late_start * no_room + c.cluster * (size > 1) + c.first_row * (a.rows + b.rows)
+    )
+    second_kernel = (splits > 1) * (c.second_kernel + c.partial_sum * splits * m * p.n)
+    return (start + body + summing + c.last_store_byte * stored + second_kernel) * t.correction

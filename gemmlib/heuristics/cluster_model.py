@@ -93,7 +93,7 @@ def _variants(model: ClusterModel) -> list[Variant]:
 def _legal_launches(
     launches: Launches, p: Problem, arch: Arch
 ) -> Iterator[tuple[Tiles, ClusterPipeline, bool]]:
-    """Each cluster with as many stages as fit an SM, and if the tile is light, as fit half of one."""
+    """Each cluster with the stages that fit an SM, and for a light tile those that fit half."""
 
     def configured(**tiles: int) -> ClusterPipeline:
         chosen = launches.kernel.defaults(p, arch) | launches.tiles | {"sideways": 0} | tiles
@@ -121,14 +121,15 @@ def _features(
 ) -> ClusterTiles:
     down, across, deep = config.cluster_shape
     sides = config.bm * down, config.bn * across
-    a_boxes, b_boxes = (
+    boxes = max(
         1 if k_major else rows // blocks // gcd(rows // blocks, config.bk)
         for rows, blocks, k_major in config.operand_tiles
     )
     return ClusterTiles(
         sides[swapped], sides[not swapped], config.bk, swapped, config.bm, config.bn,
-        config.operand_tiles[1][0], a_boxes, b_boxes, down, across, deep,
-        resident_clusters(config.arch, prod(config.cluster_shape)), config.stages, config.light, half_sm, correction,
+        config.operand_tiles[1][0], boxes, down, across, deep,
+        resident_clusters(config.arch, prod(config.cluster_shape)), config.stages, config.light,
+        half_sm, correction,
     )  # fmt: skip
 
 

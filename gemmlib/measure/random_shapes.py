@@ -23,7 +23,7 @@ def problem_of(shape: Shape, layout: str, dtype: str, precision: str = "ieee") -
 def random_shapes(
     random: Random, count: int, gflop: tuple[float, float], *ranges: tuple[int, int, int]
 ) -> Iterator[Shape]:
-    """Shapes within a range of GFLOP, whose m, n and k are log-uniform in (lowest, highest, step)."""
+    """Shapes within a range of GFLOP. Each side is log-uniform in (lowest, highest, step)."""
     while count:
         m, n, k = (
             max(round(low * (high / low) ** random.random() / step), 1) * step

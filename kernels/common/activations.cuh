@@ -24,7 +24,7 @@ __device__ T activate(T x) {
         return T(0.5) * x * (1 + erf(x * T(0.70710678118654752)));
     } else if constexpr (ACTIVATION == Activation::gelu_tanh) {
         // With u = √(2/π) · (x + 0.044715 x³), the factor (1 + tanh u) / 2 is 1 / (1 + exp(−2u)).
-        constexpr double LINEAR = -1.5957691216057308 * 1.4426950408889634;  // −2 √(2/π) · log₂ e
+        constexpr double LINEAR = -1.5957691216057308 * 1.4426950408889634;  // −2√(2/π) log₂e
         return gated(x, power_of_two(x * (T(LINEAR) + T(LINEAR * 0.044715) * (x * x))));
     } else if constexpr (ACTIVATION == Activation::silu) {
         return gated(x, exp(-x));

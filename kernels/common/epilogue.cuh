@@ -162,19 +162,20 @@ struct Epilogue {
     // A kernel may do the arithmetic in two steps, and keep floats between them. The first step is
     // factor · acc + bias. The second is this epilogue, which takes those floats as its accumulators.
     __device__ auto second_step() const {
-        return Epilogue<Scale, Result, ORDER, VECTOR, false, ACTIVATION>{c, nullptr, 1, beta, rows, cols, ld};
+        using Second = Epilogue<Scale, Result, ORDER, VECTOR, false, ACTIVATION>;
+        return Second{c, nullptr, 1, beta, rows, cols, ld};
     }
 
     __device__ Scale first_step(int row, int col, Acc acc, Scale bias_value) const {
         return BIAS ? times_factor(acc, row, col) + bias_value : times_factor(acc, row, col);
     }
 
-    // The bias of C[row, col + offset]. Constant offsets then cost no arithmetic on addresses.
-    __device__ Scale bias_at(int row, int col, int row_offset, int offset) const {
-        return widen(BIAS && offset < cols - col ? read_only(bias + col + offset) : Bias{});
+    // The bias of C[row + down, col + across]. Constant offsets cost no arithmetic on addresses.
+    __device__ Scale bias_at(int row, int col, int down, int across) const {
+        return widen(BIAS && across < cols - col ? read_only(bias + col + across) : Bias{});
     }
 
-    static constexpr bool BIAS_BY_ROW = false;
+    static constexpr bool BIAS_BY_ROW = false;  // it is true if the operands are swapped
 
     // acc[0] to acc[N - 1] go to neighbours in a row (or in a column, if ALONG says so), of
     // which the first is at a multiple of N. Those outside C are dropped.

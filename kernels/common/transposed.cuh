@@ -26,12 +26,12 @@ struct Transposed : Out {
         return Transposed<decltype(Out::second_step())>{Out::second_step()};
     }
 
-    __device__ auto first_step(int row, int col, typename Out::Acc acc, typename Out::Scale bias) const {
+    __device__ auto first_step(int row, int col, typename Out::Acc acc, float bias) const {
         return Out::first_step(col, row, acc, bias);
     }
 
-    __device__ auto bias_at(int row, int col, int row_offset, int col_offset) const {
-        return Out::bias_at(col, row, col_offset, row_offset);
+    __device__ auto bias_at(int row, int col, int down, int across) const {
+        return Out::bias_at(col, row, across, down);
     }
 
     static constexpr bool BIAS_BY_ROW = true;

@@ -1,5 +1,5 @@
-// Split-K with no second kernel, for a ClusterPipeline. The blocks along a cluster's z each take a slice
-// of K for the same tile. Warp w of every block then sends its accumulators to warp w of one block.
+// Split-K with no second kernel, for a ClusterPipeline. The blocks along a cluster's z each take a
+// slice of K for the same tile. Warp w of every block then sends its accumulators to warp w of one.
 #pragma once
 #include "../ptx/st_async.cuh"
 #include "cluster_pipeline.cuh"

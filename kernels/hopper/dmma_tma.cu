@@ -52,7 +52,8 @@ struct Fragments {
     __device__ void multiply(double (&acc)[DOWN][ACROSS][4]) const {
 #pragma unroll
         for (int n = 0; n < DOWN * ACROSS; ++n) {
-            const int i = 2 * DOWN > ACROSS ? n / ACROSS : n % DOWN, j = 2 * DOWN > ACROSS ? n % ACROSS : n / DOWN;
+            constexpr bool TALL = 2 * DOWN > ACROSS;  // the larger operand frees its registers first
+            const int i = TALL ? n / ACROSS : n % DOWN, j = TALL ? n % ACROSS : n / DOWN;
             mma_f64<8>(acc[i][j], a[i], b[j]);
         }
     }
@@ -60,7 +61,8 @@ struct Fragments {
 
 // Sends a warp's accumulators through the epilogue. Four lanes hold 64 neighbouring bytes of a row.
 template <int DOWN, int ACROSS, typename Out>
-__device__ void store_fragments(const double (&acc)[DOWN][ACROSS][4], const Out& out, int top, int left) {
+__device__ void store_fragments(const double (&acc)[DOWN][ACROSS][4], const Out& out, int top,
+                                int left) {
     const int lane = threadIdx.x % 32, first_row = top + lane / 4, first_col = left + lane % 4 * 2;
     const bool aligned = Out::ORDER == Order::row && Out::VECTOR > 1;
     if (aligned && !out.reads_c() && out.has(top + 16 * DOWN - 1, left + 8 * ACROSS - 1)) {
@@ -80,18 +82,15 @@ __device__ void store_fragments(const double (&acc)[DOWN][ACROSS][4], const Out&
     }
 }
 
-// Two blocks can share an SM if their warps have so few outputs. See hopper.cu.
-template <int WARPS, int WM, int WN>
-inline constexpr bool LIGHT = WARPS * WM * WN <= 64 * 32;
-
+// DIVIDES_K and LIGHT mean what they do in hopper.cu.
 template <bool A_K_MAJOR, bool B_K_MAJOR, int BM, int BN, int WM, int WN, bool DIVIDES_K, typename Out,
-          int WARPS = BM / WM * (BN / WN)>
-__global__ void __launch_bounds__(32 * WARPS + (LIGHT<WARPS, WM, WN> ? 64 : 128), LIGHT<WARPS, WM, WN> ? 2 : 1)
+          int WARPS = BM / WM * (BN / WN), bool LIGHT = (BM * BN <= 64 * 32)>
+__global__ void __launch_bounds__(32 * WARPS + (LIGHT ? 64 : 128), LIGHT ? 2 : 1)
 dmma_tma(const __grid_constant__ TensorMap a_map, const __grid_constant__ TensorMap b_map,
          const __grid_constant__ TensorMap a_edge_map, const __grid_constant__ TensorMap b_edge_map,
          int m, int n, TileScheduler<1, 1> scheduler, int stages, Out out) {
     constexpr int DOWN = WM / 16, ACROSS = WN / 8;  // a warp's fragments of 16 × 8 outputs
-    constexpr bool TRADES_REGISTERS = WARPS == 8 && !LIGHT<WARPS, WM, WN>;
+    constexpr bool TRADES_REGISTERS = WARPS == 8 && !LIGHT;
     const ClusterPipeline<double, A_K_MAJOR, B_K_MAJOR, BM, BN, DIVIDES_K> pipeline(stages, WARPS);
 
     const unsigned warp = __shfl_sync(~0u, threadIdx.x / 32, 0);

@@ -20,7 +20,8 @@ struct StagedEpilogue {
     using Acc = typename Out::Acc;
     using Result = typename Out::Result;
     using Value = typename Either<Out::INTEGER, Acc, float>::Type;  // between the epilogue's two steps
-    static constexpr bool NARROW = sizeof(Result) == 2, TURNED = BY_TMA && Out::ORDER == Order::col;
+    static constexpr bool NARROW = sizeof(Result) == 2;
+    static constexpr bool TURNED = BY_TMA && Out::ORDER == Order::col;  // the boxes are transposed
     static constexpr int BOX_COLS = NARROW ? 64 : 32, PER_BOX = BOX_COLS / 2;  // a thread's outputs
     static constexpr int WHOLE = NARROW || BY_TMA ? BN / BOX_COLS : 0;  // boxes
     static constexpr int ROOM = SPARE_REGISTERS > 0 ? SPARE_REGISTERS / PER_BOX : 0;
@@ -91,8 +92,8 @@ struct StagedEpilogue {
     __device__ void take(Acc (&acc)[BN / 2], const Bias& bias, int slice = 0) {
         const Out& out = select_matrix(epilogue, next.matrix);
         const int first_row = next.row - 16 * warp();
-        if (STAGED == 0 || (Out::INTEGER && (out.alpha != 1 || out.reads_c()))) {  // rare, and slower
-            store_directly(acc, slice);
+        if (STAGED == 0 || (Out::INTEGER && (out.alpha != 1 || out.reads_c()))) {
+            store_accumulators(acc, out.slice(slice), first_row, next.col);
             for (Value& each : held) each = 0;  // so that the compiler sees that these were free
             return;
         }
@@ -107,7 +108,8 @@ struct StagedEpilogue {
         // their registers. Writing to them lets the values that leave now use those.
 #pragma unroll
         for (int i = 0; i < BN / 2; ++i) {
-            if (i < STAGED / 2 - HELD * PER_BOX || i >= STAGED / 2) acc[i] = reinterpret_cast<Acc&>(values[i]);
+            const bool waits = STAGED / 2 - HELD * PER_BOX <= i && i < STAGED / 2;
+            if (!waits) acc[i] = reinterpret_cast<Acc&>(values[i]);
         }
         waiting = next, next.count = 0;
         if constexpr (PARTIAL > 0) store_box<PARTIAL>(values);
@@ -120,12 +122,6 @@ struct StagedEpilogue {
         }
 #pragma unroll
         for (int i = 0; i < HELD * PER_BOX; ++i) held[i] = whole[(WHOLE - HELD) * PER_BOX + i];
-    }
-
-    // In place of `take`: stores all the accumulators now, from their registers.
-    __device__ void store_directly(const Acc (&acc)[BN / 2], int slice) const {
-        const Out out = select_matrix(epilogue, next.matrix).slice(slice);
-        store_accumulators(acc, out, next.row - 16 * warp(), next.col);
     }
 
     // Stores what is left. Shared memory must outlast the copies that read it.
@@ -170,15 +166,17 @@ private:
     };
     __device__ Copy copy_of(const Boxes& boxes, bool partial) const {
         const int own = TOGETHER ? 16 * warp() : 0, usual = TOGETHER ? 16 : BOX_COLS;
-        const int cols = partial ? min(max(PARTIAL - own, 0), usual) : usual, col = first_col(boxes) + own;
+        const int cols = partial ? min(max(PARTIAL - own, 0), usual) : usual;
+        const int col = first_col(boxes) + own;
         const TensorMap& map = TUNED && cols < usual ? *partial_map : c_map;
         return {map, TURNED ? boxes.row - own : col, TURNED ? col : boxes.row, cols};
     }
 
     // Starts to bring the old values of the next boxes into the free slots.
     __device__ void fetch_old_c() {
+        const int wanted = min(slots, waiting.count + next.count);
 #pragma unroll 1
-        for (; FETCHES && epilogue.reads_c() && fetched < min(slots, waiting.count + next.count); ++fetched) {
+        for (; FETCHES && epilogue.reads_c() && fetched < wanted; ++fetched) {
             const bool finished = fetched < waiting.count;
             Boxes boxes = finished ? waiting : next;
             boxes.count -= finished ? fetched : fetched - waiting.count;
@@ -246,7 +244,8 @@ private:
             // In a column-major C, a warp has only 32 bytes of a column, and TMA is slow on such short
             // rows. So the four warps fill each other's boxes, and each then stores 16 whole columns.
             const int column = l / 16 * 8 + l % 8, half = l / 8 % 2;
-            if (TOGETHER) address = staging[(i - warp()) * slots + slot].chunk(column, 2 * warp() + half);
+            Box<16>* storer = staging + (i - warp()) * slots + slot;
+            if (TOGETHER) address = storer->chunk(column, 2 * warp() + half);
             else if (TURNED) address = start + 32 * (16 * i + column) + 16 * half;
             unsigned words[4] = {};  // of 16-bit results
             if constexpr (NARROW && OLD_IN_SLOT) ldmatrix<TURNED>(words, address);
@@ -282,7 +281,7 @@ private:
         if (!out.has(row, col)) return;
         const int r0 = ACROSS ? 0 : lane() % 16, c0 = ACROSS ? lane() : lane() / 16;
         Result* to = out.at(row + r0, col + c0);
-#pragma unroll 8
+#pragma unroll 4
         for (int line = 0; line < (ACROSS ? 16 : COLS); line += ACROSS ? 1 : 2) {
 #pragma unroll
             for (int i = 0; i < (ACROSS ? COLS : 1); i += 32) {

@@ -1,5 +1,5 @@
-// Where a block stands in its cluster (sm_90), if the launch and not the kernel gives the cluster's shape.
-// Clusters follow each other along x only, so in y and z a cluster is as large as the grid.
+// Where a block stands in its cluster (sm_90), if the launch and not the kernel gives the cluster's
+// shape. Clusters follow each other along x only, so in y and z one is as large as the grid.
 #pragma once
 
 #define SPECIAL_REGISTER(function, name)                   \
@@ -18,7 +18,10 @@ __device__ inline uint3 cluster_shape() { return {cluster_dim_x(), gridDim.y, gr
 __device__ inline uint3 place_in_cluster() { return {cluster_block_x(), blockIdx.y, blockIdx.z}; }
 
 // The two halves of cluster_sync_relaxed, for a thread that has work to do in between.
-__device__ inline void cluster_arrive_relaxed() { asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory"); }
+__device__ inline void cluster_arrive_relaxed() {
+    asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
+}
+
 __device__ inline void cluster_wait() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
 
 // The number by which instructions name the cluster's block at this place.

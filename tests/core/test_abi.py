@@ -61,7 +61,7 @@ def test_an_argument_that_the_kernel_would_misread_does_not_compile(name, change
         compile_with(name, **changed)
 
 
-@pytest.mark.parametrize("name", ["wgmma", "warp_roles", "hopper"])
+@pytest.mark.parametrize("name", ["wgmma", "warp_roles", "persistent"])
 def test_too_little_shared_memory_does_not_compile(name, monkeypatch):
     monkeypatch.setattr(tma, "BARRIER_BYTES", 0)
     with pytest.raises(CompileError, match="too little shared memory"):

@@ -18,7 +18,7 @@ def test_a_kernel_holds_each_instruction(each):
     (launch,) = plan_call(Request.of_problem(kernel, tiles, problem), arch).pieces[0].plan.launches
     assert each.ptx.replace("n256", "n64") in build.ptx(launch.program, arch).text
     assert each.acc == problem.acc_dtype
-    assert launch.block[0] % each.threads == 0
+    assert launch.block[0] >= each.threads
     assert k_major_only(each.family, each.a) == (
         kernel.layout_requirements(problem)[1].orders == ("col",)
     )

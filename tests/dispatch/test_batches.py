@@ -81,7 +81,8 @@ def operands(dtype, *shapes):
     ("arch", "dtype", "kernel", "shape"),
     [
         ("sm_75", "float32", "batched_fma", (35, 41, 19)),
-        ("sm_80", "float64", "batched_fma", (36, 20, 70)),
+        ("sm_75", "float64", "batched_fma", (36, 20, 70)),
+        ("sm_80", "float64", "batched_dmma", (36, 20, 70)),
         ("sm_75", "float16", "batched_mma", (35, 41, 75)),
         ("sm_80", "int8", "batched_mma", (40, 72, 80)),
         ("sm_89", FLOAT8[1], "batched_mma", (35, 41, 75)),

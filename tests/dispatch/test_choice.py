@@ -45,7 +45,7 @@ def test_every_choice_is_legal_with_no_copy_and_little_workspace(shape, dtype, o
     problem = Problem.dense(*shape, dtype, orders=orders)
     call = plan_call(Request.of_problem("auto", {}, problem), arch)
     for piece in call.pieces:
-        assert not piece.staged or call.kernel.name == "dmma"
+        assert not piece.staged or call.kernel.name in ("dmma", "dmma_tma")
         assert piece.plan.workspace_bytes <= MAX_WORKSPACE_BYTES
         assert all(x.shared_bytes <= arch.shared_per_block for x in piece.plan.launches)
 

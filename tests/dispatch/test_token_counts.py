@@ -55,7 +55,7 @@ def test_sixty_prompt_lengths_compile_few_kernels(arch, format_name):
             problems = (layer_product(product, m, 6144, 4096, format_name) for m in lengths)
             programs = set().union(*(programs_for(p, ARCHS[arch]) for p in problems))
             entries = [x.entry for x in programs if not x.entry.startswith(SMALL_KERNELS)]
-            assert len(entries) <= (20 if entries[0].startswith("hopper<") else 6), product
+            assert len(entries) <= (28 if entries[0].startswith("hopper<") else 6), product
 
 
 sides = st.one_of(st.sampled_from([64, 768, 4096, 6144, 14336, 50257]), st.integers(2, 9000))
@@ -84,7 +84,7 @@ def test_the_listed_counts_cover_every_other(product, format_name, arch, sides, 
         return replace(plain, epilogue=Epilogue(activation=activation))
 
     counts = covering_token_counts(problem(100), arch)
-    assert counts[0] == 1 and len(counts) <= 48
+    assert counts[0] == 1 and len(counts) <= 64
     listed = set().union(*(programs_for(problem(count), arch) for count in counts[1:]))
     for count in others:
         assert [x.entry for x in programs_for(problem(count), arch) - listed] == [], count

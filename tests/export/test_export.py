@@ -44,7 +44,7 @@ def test_a_file_stands_alone_and_is_tidy(name):
         ("shared_tiles", ["load4", "store4", "resident_blocks", "as_float4"]),
         ("bank_conflicts", ["read_fragment"]),
         ("split_k", ["production("]),
-        ("mma_tiles", ["stmatrix_if", "round_inputs", "Epilogue slice"]),
+        ("mma_tiles", ["stmatrix", "round_inputs", "Epilogue slice"]),
         ("wgmma", ["multicast(", "tma_store_2d", "cluster_sync"]),
     ],
 )

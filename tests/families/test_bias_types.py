@@ -52,7 +52,12 @@ CASES = [
 
 def test_the_cases_cover_every_kernel_that_can_meet_a_16_bit_type():
     fused = {name for name, kernel in KERNELS.items() if kernel.fused_epilogue}
-    assert fused - {name for name, *_ in CASES} == {"dmma", "emulated_fp32"}
+    assert fused - {name for name, *_ in CASES} == {
+        "dmma",
+        "dmma_tma",
+        "batched_dmma",
+        "emulated_fp32",
+    }
 
 
 @pytest.mark.parametrize(("name", "dtype", "out_dtype", "bias_dtype", "tiles"), CASES)

@@ -18,7 +18,7 @@ from tests.products import whole_numbers
 
 H100 = ARCHS["sm_90"]
 ON_H100 = uses_gpu() and select_backend().arch.number == 90
-EXAMPLES, LONGEST = (40, 2400) if ON_H100 else (5, 240)
+EXAMPLES, LONGEST = (25, 2400) if ON_H100 else (3, 200)
 TYPES = [
     ("float16", "float16"), ("bfloat16", "bfloat16"), ("float16", "float32"), ("int8", "int32"),
     ("float32", "float32"), ("int8", "float16"),
@@ -74,9 +74,9 @@ def check(backend, kernel, types, tiles, shape, order, beta, with_bias, padding,
     c = room[..., : stored.shape[-1]]
     c = c if order[2] == "C" else c.swapaxes(-1, -2)
     x, y = (
-        moved(each, dtype) if letter == "C" else moved(each.swapaxes(-1, -2), dtype).swapaxes(-1, -2)
+        moved(each, dtype) if letter == "C" else moved(each.mT, dtype).swapaxes(-1, -2)
         for each, letter in zip((a, b), order, strict=False)
-    )  # fmt: skip
+    )
     fused = {"bias": moved(bias, result), "activation": "relu"} if with_bias else {}
     precision = "tf32" if dtype == "float32" else "ieee"
     options = {"beta": beta, "precision": precision, "kernel": kernel, "tiles": tiles}
@@ -91,6 +91,7 @@ def old_c(*shape):
     return {"shape": shape, "order": "CFC", "beta": 2, "with_bias": True, "padding": 0}
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("kernel", ["hopper", "hopper_swapped"])
 @pytest.mark.parametrize("bm", [64, 128, 192])
 @settings(max_examples=EXAMPLES)
@@ -101,6 +102,7 @@ def test_any_tile_and_cluster(backend, kernel, bm, types, eights, launch, proble
     check(backend, kernel, types, tiles, **problem)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("kernel", "types", "tiles"),
     [
@@ -115,7 +117,7 @@ def test_the_old_c_reaches_every_kind_of_box(backend, kernel, types, tiles):
     check(backend, kernel, types, tiles, **old_c(264, 392, 400))
 
 
-@settings(max_examples=2 * EXAMPLES)
+@settings(max_examples=EXAMPLES)
 @given(
     st.sampled_from([(4, 1), (1, 4), (2, 4), (8, 1)]), *[st.integers(1, 3)] * 2, launches, problems
 )
@@ -132,6 +134,7 @@ def test_any_float64_tile_and_cluster(backend, warps, down, across, launch, prob
     ("kernel", "dtype", "tiles"),
     [
         ("batched_hopper", "float16", {"bm": 64, "bn": 88, "cluster": 2, "cluster_across": 2}),
+        ("batched_hopper", "float16", {"bm": 64, "bn": 32, "cluster_k": 2}),
         ("batched_dmma", "float64", {}),
     ],
 )

@@ -100,7 +100,9 @@ def test_no_bank_conflicts_in_either_major():
     assert counts.shared_load_conflicts == 0
 
 
-@pytest.mark.parametrize("entry", ENTRIES, ids=lambda entry: f"sm_{entry.arch}")
+@pytest.mark.parametrize(
+    "entry", [e for e in ENTRIES if e.kernel is DMMA], ids=lambda entry: f"sm_{entry.arch}"
+)
 def test_the_best_tiles_hold_the_instruction_and_two_blocks_fit_with_no_spills(entry):
     arch = ARCHS[f"sm_{entry.arch}"]
     (launch,) = DMMA.plan(DMMA.sweep.problems[-1], entry.options[0].tiles, arch).launches
@@ -115,7 +117,8 @@ def test_the_best_tiles_hold_the_instruction_and_two_blocks_fit_with_no_spills(e
 @pytest.mark.parametrize("arch", ARCHS.values(), ids=ARCHS)
 def test_only_fast_fp64_tensor_cores_are_chosen(arch):
     choice = make_choice(Problem.dense(4096, 4096, 4096, "float64"), arch)
-    assert (choice.kernel is DMMA) == (arch.number in (80, 90))
+    on_tensor_cores = choice.kernel.name if "dmma" in choice.kernel.name else None
+    assert on_tensor_cores == {80: "dmma", 90: "dmma_tma"}.get(arch.number)
 
 
 @settings(max_examples=40)

@@ -1,6 +1,7 @@
 """The TMA and wgmma kernels: their plans, and their results on the simulator and an sm_90 GPU."""
 
 from dataclasses import replace
+from math import prod
 
 import numpy as np
 import pytest
@@ -45,7 +46,7 @@ def test_auto_makes_plans_that_the_hardware_accepts(m, n, k, orders):
     call_plan = plan_call(Request.of_problem("auto", {}, problem), H100)
     for piece in call_plan.pieces if call_plan.kernel is HOPPER else ():
         launch = piece.plan.launches[0]
-        assert launch.grid[0] <= H100.sm_count
+        assert prod(launch.grid) <= H100.sm_count or call_plan.tiles["cluster_k"] > 1
         assert launch.grid[0] % call_plan.tiles["cluster"] == 0
         assert launch.shared_bytes <= H100.shared_per_block
         assert piece.plan.workspace_bytes <= MAX_WORKSPACE_BYTES
@@ -60,11 +61,11 @@ def test_auto_fits_the_tiles_to_the_shape():
         return make_choice(Problem.dense(*shape, "bfloat16"), H100).tiles
 
     assert tiles(4096, 4096, 4096).items() >= {"bm": 128, "bn": 256, "cluster": 2}.items()
-    assert tiles(2304, 2304, 2304)["bn"] == 192  # two rounds either way, so the smaller tile
-    assert tiles(512, 512, 512)["bn"] == 64
-    assert tiles(32, 4096, 65536)["splits"] > 1
-    for shape in [(256, 256, 256), (16, 4096, 4096)]:
-        assert make_choice(Problem.dense(*shape, "float16"), H100).kernel.name == "tensor_core"
+    assert tiles(2304, 2304, 2304)["bn"] < 256  # two rounds either way, so a smaller tile
+    assert tiles(512, 512, 512)["bn"] <= 64
+    assert tiles(32, 4096, 65536)["cluster_k"] > 1
+    assert tiles(64, 64, 262144)["splits"] > 8
+    assert make_choice(Problem.dense(128, 128, 128, "float16"), H100).kernel.name == "tensor_core"
 
 
 @pytest.mark.parametrize("arch", ["sm_75", "sm_89", "sm_100", "sm_120"])

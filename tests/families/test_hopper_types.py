@@ -92,6 +92,7 @@ def test_ragged_shapes_with_the_operands_swapped(dtype, order, tiles, backend):
         ("hopper", "float16", "float32", {"bn": 96, "sideways": 1, "group": 1}),
         ("hopper", "int8", "int32", {"bm": 64, "bn": 128, "cluster": 1, "group": 2}),
         ("hopper", FLOAT8[0], "bfloat16", {"bm": 192, "bn": 112, "sideways": 1}),
+        ("hopper", FLOAT8[0], "float32", {"bm": 64, "bn": 40, "cluster_k": 2}),
         ("hopper_swapped", "bfloat16", "bfloat16", {"bm": 192, "bn": 88, "stages": 5, "pdl": 1}),
         ("hopper_swapped", "float16", "float16", {"bn": 200, "stages": 5, "sideways": 0}),
     ],

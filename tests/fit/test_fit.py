@@ -6,7 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from gemmlib.measure.studies import inference, layers, production
+from gemmlib.measure.random_shapes import any_shapes
+from gemmlib.measure.studies import inference, production
+from gemmlib.measure.studies.random_shapes import KINDS
 from tools.fit import timings
 from tools.fit.fitting import START, fit
 from tools.fit.models import MODELS
@@ -30,6 +32,7 @@ def test_the_constants_are_those_that_the_fit_gives(name):
     ("name", "most_on_average", "most_for_nine_in_ten"),
     [
         ("hopper", 1.035, 1.12),
+        ("dmma_tma", 1.03, 1.08),
         ("simt", 1.035, 1.15),
         ("mma", 1.04, 1.15),
         ("waves", 1.01, 1.07),
@@ -69,7 +72,9 @@ def test_the_fit_finds_a_constant_that_differs_on_another_gpu():
 
 def test_no_shape_of_a_held_out_study_is_fitted_to():
     fitted = [c for name in MODELS for c in timings_of(name).microseconds if not c.held_out]
-    assert not {c[:3] for c in fitted} & {*layers.HELD_OUT, *production.NEIGHBOURS}
+    reported = (any_shapes(study, count) for study, (*_, count) in KINDS.items())
+    assert not {c[:3] for c in fitted} & {shape for each in reported for shape, _ in each}
+    assert not {c[:3] for c in fitted} & set(production.NEIGHBOURS)
     assert not {c[1:3] for c in fitted if c.bits} & set(inference.HELD_OUT_LAYERS)
     assert not {c[:3] for c in fitted if c.batch > 1} & {b[1:] for b in inference.HELD_OUT_BATCHES}
 

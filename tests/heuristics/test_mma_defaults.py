@@ -39,4 +39,4 @@ def test_tiles_follow_the_shape(arch):
     assert large["bm"] >= 128
     assert large["splits"] == 1
     assert deep["splits"] >= arch.sm_count // 4
-    assert flat["bm"] <= 32
+    assert flat["bn" if arch.number == 90 else "bm"] <= 32  # Hopper swaps the operands

@@ -108,8 +108,8 @@ RACES = {
         "bulk copy that thread", EPILOGUE,
     ),
     "no warp barrier after the store's wait": PlantedFault(
-        "persistent", "else __syncwarp();\n        if (out.reads_c())", "if (out.reads_c())", "store_reads", "epilogue.",
-        "bulk copy that thread (0, 0, 0)", EPILOGUE,
+        "persistent", "else __syncwarp();\n        if (out.reads_c())", "if (out.reads_c())",
+        "store_reads", "epilogue.", "bulk copy that thread (0, 0, 0)", EPILOGUE,
     ),
     "no proxy fence": PlantedFault(
         "persistent", "if (BY_TMA) fence_proxy_async();", "", "proxy_fence", "epilogue.",

@@ -61,7 +61,7 @@ def _hopper(random: Random) -> Iterator[Case]:
         *(Case(m, n | 1, k) for m, n, k in unaligned),
         *_any_shapes("fit", 210, "float16"),
         *other_types,
-        *(Case(*shape, layout=layout, batch=count) for count, shape, layout in any_batches("fit", 30)),
+        *(Case(*s, layout=layout, batch=count) for count, s, layout in any_batches("fit", 30)),
     ])  # fmt: skip
 
 
@@ -127,6 +127,10 @@ def _batches(random: Random) -> Iterator[Case]:
             Case(m, n, k, dtype, "rrr", batch=2**24 // (m * n + m * k + k * n))
             for m, n, k in random_shapes(random, count, (0, 1), *[sides] * 3)
         )
+    thin = (each for each in any_batches("fit thin", 150) if min(each[1][:2]) <= 64)
+    yield from _every_third_held_out(
+        Case(*shape, layout=layout, batch=count) for count, shape, layout in thin
+    )
 
 
 _CASES: dict[str, Callable[[Random], Iterator[Case]]] = {

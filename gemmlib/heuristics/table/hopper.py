@@ -1,13 +1,16 @@
 """The entries for sm_90's wgmma, in every type, and the variants that they choose among."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
 from gemmlib.core.arch import Arch
+from gemmlib.core.kernel import Kernel
 from gemmlib.core.mma_instructions import instruction_for, k_major_only
+from gemmlib.core.plan import Dim3
 from gemmlib.core.problem import FLOAT8, Layout, Problem
 from gemmlib.families import tma
+from gemmlib.families.batched import BATCHED_HOPPER
 from gemmlib.families.gemv import GEMV_MMA
 from gemmlib.families.hopper import HOPPER, HOPPER_SWAPPED, max_bn
 from gemmlib.heuristics import shortlist
@@ -21,8 +24,9 @@ CONSTANTS = Constants(**constants_of("hopper"))
 _TINY = 2**23  # below this m · n · k the launch is all the time, and mma.sync's is the simpler
 # wgmma needs TF32 operands to be K-major, and mma.sync does not. Transposing one pays only if each
 # of its values is then used this many times, and K is too long for the stores to be the limit.
-_MIN_USES_OF_A_COPY, _MIN_K_FOR_A_COPY = 640, 64
+_MIN_USES_OF_A_COPY, _MIN_K_FOR_A_COPY = 512, 64
 
+_Table = Mapping[tuple[Kernel, int], tuple[int, ...]]
 # The tiles that are worth compiling, as the values of bn for each kernel and bm. By the cost model,
 # all the others together would gain under 1% on average. Each table is a kernel compiled apart.
 _WHOLE_K = {
@@ -41,7 +45,12 @@ _K_IN_A_CLUSTER = {
     (HOPPER_SWAPPED, 128): (16, 72, 120, 168),
 }
 _K_IN_TWO_KERNELS = {(HOPPER, 64): (64, 96), (HOPPER, 128): (128,)}
-_IN_A_BATCH = {64: (32, 64, 128, 192), 128: (16, 64, 96, 128, 192, 256), 192: (16, 96, 128, 192)}
+_IN_A_BATCH = {
+    (BATCHED_HOPPER, 64): (32, 64, 128, 192),
+    (BATCHED_HOPPER, 128): (16, 64, 96, 128, 160, 192, 224, 256),
+    (BATCHED_HOPPER, 192): (16, 32, 96, 128, 192),
+}
+_K_IN_A_BATCH = {(BATCHED_HOPPER, 64): (32, 64)}
 # The shapes of cluster: blocks down, across, and along k.
 _PAIRS = (1, 1, 1), (2, 1, 1), (1, 2, 1)
 _MULTICAST = *_PAIRS, (2, 2, 1), (4, 1, 1), (1, 4, 1), (4, 2, 1), (2, 4, 1)
@@ -63,7 +72,7 @@ OPTIONS = tuple(
 
 
 def suits_wgmma(p: Problem, m: Numbers, k: Numbers) -> Numbers:
-    """Whether wgmma is faster than mma.sync for `p`, with its m and k replaced by the given ones."""
+    """Whether wgmma is faster than mma.sync for `p`, with the given m and k in place of its own."""
     suits = m * p.n * k >= _TINY
     if p.precision == "tf32":
         for k_major, uses in ((p.a_k_major, p.n), (p.b_k_major, m)):
@@ -84,9 +93,11 @@ class HopperModel(ClusterModel):
 
     @classmethod
     def launches(cls, entry: TableEntry) -> Iterator[Launches]:
+        tables: Sequence[tuple[_Table, tuple[Dim3, ...]]]
         tables = (_WHOLE_K, _MULTICAST), (_K_IN_A_CLUSTER, _DIVIDING_K), (_K_IN_TWO_KERNELS, _PAIRS)
-        batched = {(entry.kernel, bm): widths for bm, widths in _IN_A_BATCH.items()}
-        for table, clusters in [(batched, _MULTICAST)] if entry.kernel.batches else tables:
+        if entry.kernel.batches:
+            tables = (_IN_A_BATCH, _MULTICAST), (_K_IN_A_BATCH, _DIVIDING_K)
+        for table, clusters in tables:
             for (kernel, bm), widths in table.items():
                 for bn in widths:
                     if entry.dtype not in FLOAT8 or bn <= max_bn(bm, promotes=True) or bn == 256:
@@ -102,10 +113,10 @@ class HopperModel(ClusterModel):
         """An operand that has to be copied gets aligned rows."""
         p = self.problem
         a, b = (
-            given if needs.met_by(given, 0, 0)
-            else Layout(given.order if given.order in needs.orders else needs.orders[0], tma.ROW_BYTES, 16)
+            given if needs.met_by(given, 0, 0) else Layout(order, tma.ROW_BYTES, 16)
             for given, needs in zip((p.a, p.b), HOPPER.layout_requirements(p), strict=False)
-        )  # fmt: skip
+            for order in [given.order if given.order in needs.orders else needs.orders[0]]
+        )
         return replace(p, a=a, b=b)
 
 

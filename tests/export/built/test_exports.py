@@ -32,6 +32,7 @@ KEY_INSTRUCTIONS = {
     "mma_pipeline": [HMMA, "LDSM", "LDGSTS"],
     "tensor_core": [f"{HMMA}.16816", "LDSM", "LDGSTS"],
     "dmma": ["DMMA", "LDGSTS"],
+    "dmma_tma": ["DMMA", "UTMALDG"],
     "wgmma": [HGMMA, "UTMALDG"],
     "warp_roles": [HGMMA, "UTMALDG", "SYNCS"],
     "persistent_plain": [HGMMA, "UTMALDG", "SYNCS"],
@@ -49,6 +50,7 @@ KEY_INSTRUCTIONS = {
     "quantized_wgmma": ["LDSM", HGMMA],
     "batched_fma": WIDE,
     "batched_mma": [HMMA],
+    "batched_dmma": ["DMMA"],
     "batched_hopper": [HGMMA, "UTMALDG.4D", "UTMASTG.4D"],
     "batched_tiny": ["FFMA"],
 }
@@ -63,6 +65,7 @@ VARIANTS = [
     ("auto --dtype float64 --shape 100x100x9001", "DFMA"),
     ("auto --dtype float16 --shape 333x6144x4096 --arch sm_90", "ACQBULK"),
     ("hopper --dtype int8 --tile sideways=1", "UTMASTG"),
+    ("hopper --tile bn=88 --tile cluster_k=2 --shape 500x352x4096", "STAS"),
     ("double_buffering --shape 4095x4097x4093", "LDS.128"),
 ]
 
