@@ -32,7 +32,6 @@ _NARROW_TYPES = {
     2**7: {"char", "uchar", "int8_t", "uint8_t"},
     2**15: {"short", "ushort", "int16_t", "uint16_t"},
 }
-_NOTHING_FOUND = "nothing was found"
 _MIN_LENGTH = 128  # that `revealing_depth` starts from
 _MAX_LINES = 128  # rows or columns of C whose values are compared
 _MAX_THREAD_WORK = 2**14  # multiply-adds
@@ -46,7 +45,8 @@ class FullSizeResult(NamedTuple):
         summary: a clause for the report. It claims only what was seen at that very size.
         at_edge: the finding is from a small ragged shape with the same edges.
         is_uncovered: the finding is that the grid leaves out a part of C.
-        is_complete: the sampled blocks ran to their end, and the grid was shown to cover C.
+        is_complete: the grid was shown to cover C, or a whole run was made.
+        passed: besides that, every block that was run got to its end, and was right.
     """
 
     finding: Finding | None
@@ -54,6 +54,7 @@ class FullSizeResult(NamedTuple):
     at_edge: bool = False
     is_uncovered: bool = False
     is_complete: bool = False
+    passed: bool = False
 
 
 def check_full_size(
@@ -72,8 +73,9 @@ def check_full_size(
     is_small = prod(shape) <= min(SMALL_VOLUME, _MAX_THREAD_WORK * prod(grid) * prod(block))
     if is_small or not all(grid):
         finding = _run_whole(target, shape, explain)
-        summary = "it fails" if finding else f"{_NOTHING_FOUND} in a whole run"
-        return FullSizeResult(finding, summary, _is_ragged(target, shape), is_complete=True)
+        summary = "it fails" if finding else "nothing was found in a whole run"
+        is_ragged = _is_ragged(target, shape)
+        return FullSizeResult(finding, summary, is_ragged, is_complete=True, passed=not finding)
     code = source_lines.instructions(target, target.tile_shape)
     has_array = any(each.choice("local") for each in code)
     is_narrow = any(shape[2] >= k and kernel.code.words & x for k, x in _NARROW_TYPES.items())
@@ -91,8 +93,7 @@ def check_full_size(
 
 def passes_sample(target: CheckTarget, shape: Shape) -> bool:
     """Whether the first and last blocks are right at this very size, and the grid covers C."""
-    result = _sample(target, shape, _WORK, explain=False)
-    return result.summary.startswith(_NOTHING_FOUND)
+    return _sample(target, shape, _WORK, explain=False).passed
 
 
 def revealing_depth(target: CheckTarget) -> int:
@@ -149,8 +150,8 @@ def _sample(target: CheckTarget, shape: Shape, work: int, explain: bool) -> Full
             return FullSizeResult(None, f"only its first and last blocks were simulated{cut}")
         if finding := _run_whole(target, short, explain=False):
             return FullSizeResult(finding, f"it fails with k cut to {short[2]}", is_uncovered=True)
-    summary = f"{_NOTHING_FOUND} in its first and last blocks{cut}, and its grid covers C"
-    return FullSizeResult(None, summary, is_complete=True)
+    summary = f"nothing was found in its first and last blocks{cut}, and its grid covers C"
+    return FullSizeResult(None, summary, is_complete=True, passed=True)
 
 
 def _with_short_k(target: CheckTarget, shape: Shape) -> Shape | None:
