@@ -14,8 +14,7 @@ from gemmlib.checker.inference.launch_candidates import GUESSED_LAUNCH, LAUNCH_F
 from gemmlib.checker.performance_advice import performance_advice
 from gemmlib.checker.register_arrays import stray_index
 from gemmlib.checker.report import Report
-from gemmlib.checker.shape_checks import check_cases, check_standard_shapes
-from gemmlib.checker.shapes import standard_cases
+from gemmlib.checker.shape_checks import check_standard_shapes, first_finding
 from gemmlib.checker.target import CheckTarget
 from gemmlib.checker.time_limit import KERNEL_SECONDS, time_limit
 from gemmlib.compiler import build
@@ -101,8 +100,10 @@ def _check_user_kernel(target: CheckTarget, kernel: UserKernel, whole_tiles: boo
         return _not_checked(report, error.message) if kernel.provenance.guessed else report
     _require_launchable(target)
     narrow = numerical_advice.narrow_sum(target)
+    # Without a whole run, nothing tells the rounding of a narrow sum from a fault.
+    is_exact = bool(narrow) or (target.is_too_large and numerical_advice.may_sum_narrowly(target))
     # A program that passes its own asserts has said which sizes it is for.
-    target = replace(target, integer_data=bool(narrow), asserts_refuse=bool(kernel.own_size))
+    target = replace(target, integer_data=is_exact, asserts_refuse=bool(kernel.own_size))
     whole_tiles |= target.asserts_refuse and target.asserts_multiples
     if doubt := _unresolved_doubt(target, kernel):
         return _not_checked(_empty_report(target), doubt)
@@ -145,8 +146,8 @@ def _unresolved_doubt(target: CheckTarget, kernel: UserKernel) -> str:
     if target.is_too_large:
         finding = check_full_size(target, target.tile_shape, explain=False).finding
         return doubt if finding else ""
-    findings = check_cases(target, standard_cases(target)[0][:1], [], most=1).findings
-    return doubt if findings and not causes.is_proven_by_repair(findings[0]) else ""
+    finding = first_finding(target)
+    return doubt if finding and not causes.is_proven_by_repair(finding) else ""
 
 
 def _with_index_check(report: Report, target: CheckTarget) -> Report:
@@ -174,7 +175,7 @@ def _without_blame_on_guesses(
         return report
     first, kernel = report.findings[0], target.user_kernel
     assert kernel
-    if not report.right_on and not causes.is_proven_by_repair(first):
+    if not (report.right_on or causes.is_proven_by_repair(first) or kernel.ignores_output):
         if kernel.provenance.doubt:
             return _not_checked(report, kernel.provenance.doubt)
         is_unwritten = first.outputs and (first.outputs.states == UNWRITTEN).any()

@@ -17,13 +17,15 @@ from gemmlib.frontend.parsing.translation_unit import TranslationUnit
 
 _LOGGED_ERROR = re.compile(r"(?m)^(.*)\((\d+)\): error(?: #[\w-]+)?: (.*)")
 _UNDEFINED = re.compile(r'identifier "(\w+)" is undefined')
-_SYNTAX_ERROR = re.compile(r'expected (a "[;)\]]"|an expression)')
+_SYNTAX_ERROR = re.compile(r'expected (a "[;)\]]"|an expression|an identifier)')
 _BROKEN_RULE = re.compile(
     r"the size of an array must be greater than zero|expression must be a modifiable lvalue"
     r"|expression must have (pointer-to-object|integral or unscoped enum) type.*"
     r'|"\w+" has already been declared in the current scope'
     r'|class "(uint3|dim3)" has no member.*|initializer not allowed for __shared__ variable'
 )
+_TOO_MUCH_SHARED = re.compile(r"its __shared__ arrays take [^.]*")
+_BLANKS = {"FIXME", "TODO"}  # what an exercise has where the student's code is to go
 
 
 def certain_error(parsed: ParsedKernel) -> ValueError | None:
@@ -32,13 +34,15 @@ def certain_error(parsed: ParsedKernel) -> ValueError | None:
     if not unit.is_self_contained or parsed.instance is not None or parsed.code.struct_pointers:
         return None
     try:
-        build.ptx(Program(parsed.code.compilable_source(()), parsed.function), unit.arch)
+        build.binary(Program(parsed.code.compilable_source(()), parsed.function), unit.arch)
         return None
     except CompileError as error:
+        if too_large := _TOO_MUCH_SHARED.search(str(error)):
+            return unit.error_at(kernel.file, kernel.line, too_large[0])
         logged = _LOGGED_ERROR.findall(str(error))
     # An undefined name can cause any other error, and may be defined by a -D flag or a library.
     undefined = {name for *_, message in logged for name in _UNDEFINED.findall(message)}
-    if not logged or (undefined and not undefined <= _local_variables(unit)):
+    if not logged or (undefined and not undefined <= _local_variables(unit) | _BLANKS):
         return None
     file, line, message = logged[0]
     last_line = unit.files[kernel.file].count("\n", 0, kernel.end) + 1

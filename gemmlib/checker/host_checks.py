@@ -21,6 +21,7 @@ from gemmlib.frontend.parsing.source_text import name_parts
 from gemmlib.frontend.roles import MATRIX_AXES, ROW_MAJOR
 from gemmlib.frontend.shape_rule import size_of
 from gemmlib.frontend.tensor_maps import encoded_map
+from gemmlib.sim.executable import load_executable
 from gemmlib.sim.tensor_maps import encoding_error
 
 # Sizes to put in where the program has none of its own. The cube serves one that passes one number.
@@ -55,6 +56,12 @@ class HostChecks:
         if config and any(x > most for x, most in zip(config.grid, MAX_GRID, strict=True)):
             reason = (
                 f"a grid has at most {shape_text(MAX_GRID)} blocks, not {shape_text(config.grid)}"
+            )
+        if config and not config.grid[2]:
+            reason = "its grid has a z of 0, and so no blocks"
+        if config and not reason and prod(config.block) > (most := self._launch_bounds()):
+            reason = (
+                f"its __launch_bounds__ allow {most} threads, and a block has {prod(config.block)}"
             )
         for parameter in (each for each in self.roles.parameters if each.is_map):
             if spec := encoded_map(self.host, parameter, Pointer("a"), self.shape):
@@ -100,6 +107,12 @@ class HostChecks:
     def _ragged(self) -> tuple[int, int, int] | None:
         m, n, k = self.shape
         return self._substituted and self.kernel.shape_rule.fit((m + 1, n + 1, k + 1))
+
+    def _launch_bounds(self) -> int:
+        """The most threads that the kernel is compiled for."""
+        program = self.kernel.program(self.kernel.own_size, dict(self.target.tiles))
+        ptx = build.ptx(program, self.target.arch)
+        return load_executable(ptx.text, ptx.symbol).code.max_threads
 
     def _missing_opt_in(self, dynamic: int) -> str | None:
         program = source_lines.main_launch(self.target, self.target.tile_shape).program

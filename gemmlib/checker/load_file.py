@@ -54,6 +54,9 @@ class FileKernel:
             found = [interpret(each, self.options) for each in self.launches]
         # A switch over a tile that the program chooses may have cases that it never reaches.
         found = [each for each in found if not _is_guessed_too_large(each)] or found
+        if paths := ", ".join(map(str, self.launches[0].unit.nearby_headers)):
+            said = f"No -I gave the folder of some headers, so it took {paths}."
+            found = [each.noting(assumed=said, guessed="where its headers are") for each in found]
         for caveat in self.caveats:
             found = [each.noting(caveats=caveat) for each in found]
         if self.unread_launch:
@@ -65,9 +68,7 @@ class FileKernel:
         """A kernel with a name such as `addKernel` counts only if it is seen to multiply."""
         parsed = self.launches[0]
         try:
-            return parsed.may_be_product and bool(
-                not parsed.is_named_for_other_work or self.kernels
-            )
+            return parsed.may_be_product and bool(not parsed.suggests_other_work or self.kernels)
         except (CompileError, ValueError):
             return False
 
@@ -181,7 +182,7 @@ def _file_kernels(
         *(f"line {x.line}, which could not be parsed" for x in islice(broken, 1)),
     )
     for kernel in kernels:
-        own = [each for each in sites if each.kernel == kernel.function]
+        own = [each for each in sites if each.kernel == unit.host_name(kernel, kernel.function)]
         unread = "" if options.sets_grid else _unread_launch(unit, kernel, own)
         launches = _launches(
             unit, kernel, own, constants, options, named.arguments if named else None
@@ -195,7 +196,8 @@ def _unread_launch(unit: TranslationUnit, kernel: Declaration, sites: list[Launc
     """Why a launch of the kernel, which the host code seems to have, is not among `sites`."""
     followed = {(site.file, site.line) for site in sites}
     # If any launch was followed, only a direct one is missed: the name has other uses too.
-    pattern = rf"\b{kernel.function}\b" + r"[^;(){}]*?(?=< *< *<)" * bool(sites)
+    pattern = rf"\b((?:\w+::)*{kernel.function})\b" + r"[^;(){}]*?(?=< *< *<)" * bool(sites)
+    namesakes = {unit.host_name(x, x.function) for x in unit.kernels if x.scope != kernel.scope}
     for each in unit.declarations:
         is_host_function = each.function and "{" in each.code and each not in unit.kernels
         is_table = not each.function and "=" in each.code
@@ -204,7 +206,10 @@ def _unread_launch(unit: TranslationUnit, kernel: Declaration, sites: list[Launc
             re.compile(pattern).finditer(each.code, body) if is_host_function or is_table else ()
         ):
             line = unit.files[each.file].count("\n", 0, each.start + use.end()) + 1
-            if (each.file, line) not in followed and each.function != kernel.function:
+            is_another = (
+                each.function == kernel.function or unit.host_name(each, use[1]) in namesakes
+            )
+            if (each.file, line) not in followed and not is_another:
                 return (
                     f"gemmlib could not follow how line {line} launches it{unit.missing_text}. "
                     f"{LAUNCH_FLAGS}"

@@ -24,17 +24,20 @@ _ADDS = (
 )
 
 
+def may_sum_narrowly(target: CheckTarget) -> bool:
+    """Whether the kernel multiplies 16-bit floats, or gives float32 to tensor cores."""
+    if target.dtype != "float32":
+        return target.dtype in _EPSILONS
+    return any(map(_uses_tensor_cores, source_lines.instructions(target, target.tile_shape)))
+
+
 def narrow_sum(target: CheckTarget) -> Finding | None:
     """Advice, if the kernel's errors are those of 16-bit sums or of TF32 tensor cores.
 
     Such a kernel is then checked on small integers, so that no fault can hide in the rounding.
     """
     try:
-        code = source_lines.instructions(target, target.tile_shape)
-        tensor = [each for each in code if each.name in ("mma", "wmma") and "mma" in _parts(each)]
-        if target.dtype not in _EPSILONS or (target.dtype == "float32" and not tensor):
-            return None
-        run = target.run(target.tile_shape, PLAIN)
+        run = target.run(target.tile_shape, PLAIN) if may_sum_narrowly(target) else None
     except SimulationError:
         return None
     if not isinstance(run, RunResult):
@@ -44,8 +47,9 @@ def narrow_sum(target: CheckTarget) -> Finding | None:
         errors <= _EPSILONS[target.dtype] * sqrt(target.tile_shape[2]) * magnitude + run.bound
     ).all():
         return None
+    code = source_lines.instructions(target, target.tile_shape)
     sums = (x for x in code if x.name in ("add", "fma", "mul") and set(_parts(x)) & {*_NARROW})
-    first = next(iter(tensor), None) or next(sums, None)
+    first = next(filter(_uses_tensor_cores, code), None) or next(sums, None)
     place = main_location(first.stack) if first else source_lines.store_line(target)
     error = np.linalg.norm(errors) / np.linalg.norm(run.exact)
     message = f"With k = {target.tile_shape[2]}, the relative error of C is {error:.1e}."
@@ -56,6 +60,10 @@ def narrow_sum(target: CheckTarget) -> Finding | None:
         "accumulator rounds once, at the end."
     )
     return _advice(target, "narrow_sum", place, message, remedy)
+
+
+def _uses_tensor_cores(instruction: Instruction) -> bool:
+    return instruction.name in ("mma", "wmma") and "mma" in _parts(instruction)
 
 
 def _parts(instruction: Instruction) -> list[str]:

@@ -49,6 +49,12 @@ def check_standard_shapes(target: CheckTarget, whole_tiles: bool = False) -> Rep
     return report
 
 
+def first_finding(target: CheckTarget) -> Finding | None:
+    """The fault on the first of the standard shapes, which has whole tiles."""
+    report = check_cases(target, shapes.standard_cases(target)[0][:1], [], most=1)
+    return next(iter(report.findings), None)
+
+
 def check_cases(
     target: CheckTarget,
     whole: list[Case],

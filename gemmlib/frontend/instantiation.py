@@ -17,8 +17,7 @@ from gemmlib.frontend.parsing.translation_unit import Declaration, TranslationUn
 _NAME = re.compile(r"\s*(?:\w+::)*([A-Za-z_]\w*)\s*(<[-+*/\w\s:,<>()]{0,400}>)?\s*", re.ASCII)
 # What tutorials give the template parameters of these names. The first that matches counts.
 _TUTORIAL_VALUES = {
-    r"B(LOCK)?_?(SIZE_|TILE_)?[MN]$": 64, r"B(LOCK)?_?(SIZE_|TILE_)?K$": 8,
-    r"T(HREAD)?_?(SIZE_|TILE_)?[MNXY]$": 8, r"WMMA": 16, r"WM$": 32, r"WN$": 64, r".*ITER": 1,
+    r"B[MN]$": 64, r"BK$": 8, r"T[MNXY]$": 8, r"WMMA": 16, r"WM$": 32, r"WN$": 64, r".*ITER": 1,
     r".*THREADS": 256, r".*STAGE": 2, r".*(PAD|OFFSET)": 0, r"[MNK]$": 128, r"": 16,
 }  # fmt: skip
 
@@ -105,13 +104,20 @@ def _given_argument(unit: TranslationUnit, parameter: Node, value: Value) -> str
     return value if is_number else value.label
 
 
+def short_name(name: str) -> str:
+    """The usual short name of a tile's side: BM for BLOCK_SIZE_M, and TN for kThreadN."""
+    plain = re.sub(r"^k(?=[A-Z])|_", "", name).upper()
+    return re.sub(r"^(?:(B)LOCK|(T)HREAD|(W)ARP)(?:TILE|SIZE)*(?=[MNKXY]$)", r"\1\2\3", plain)
+
+
 def _guessed_argument(parameter: Node, template: list[Node]) -> str:
     def usual(each: Node) -> int:
-        name = syntax.template_name(each).upper()
+        name = short_name(syntax.template_name(each))
         return next(value for pattern, value in _TUTORIAL_VALUES.items() if re.match(pattern, name))
 
     if "bool" in text(parameter):
         return "false"
     # Three 8s are a step along k and a thread's tile of 8 × 8, which goes with a larger block's.
-    doubled = syntax.template_name(parameter)[0] in "Bb" and [*map(usual, template)].count(8) > 2
+    is_block = short_name(syntax.template_name(parameter)).startswith("B")
+    doubled = is_block and [*map(usual, template)].count(8) > 2
     return str(128 if doubled and usual(parameter) == 64 else usual(parameter))

@@ -18,12 +18,17 @@ from gemmlib.frontend.role_candidates import TILE_NAME, RoleCandidates
 from gemmlib.frontend.tensor_maps import MapOptions, describe_maps
 
 _MAX_PARAMETERS = 24
-_PRODUCT = re.compile(r"(?i)mul|gem[mv]|mat(rix)?_?vec|(^|_)[a-z]?mm|prod|linear|dense")
+_MATRIX_PRODUCT = re.compile(r"(?i)mat\w*mul|mul\w*mat|mmul|gem[mv]|mat(rix)?_?vec|(^|_)[a-z]?mm")
+_PRODUCT = re.compile(rf"{_MATRIX_PRODUCT.pattern}|mul(?!ti(?!pl))|prod|linear|dense")
 _OTHER_WORK = re.compile(
     r"(?i)add|sum|transpos|relu|softmax|init|fill|verif|check|compar|copy|conv|norm|reduc|atten"
-    r"|stat|scan|hist|sort|rand|generat|setup|print"
+    r"|stat|scan|hist|sort|rand|generat|setup|print|grad|loss|updat|activat|sigmoid|pool|stencil"
 )
-_NEVER_A_PRODUCT = re.compile(r"(?i)elem(ent)?_?wise|hadamard|scalar|spm[mv]|sparse|csr")
+# A product of an array's elements, or one that is summed.
+_MULTIPLIES = re.compile(
+    r"\][\s)]*\*|\*[\s(]*[\w.]+\[|(\+=|atomicAdd|\b(\w+) *= *\2 *\+)[^;)]*\*|fma|mma|dp4a|asm"
+)
+_NEVER_A_PRODUCT = re.compile(r"(?i)elem(ent)?_?wise|hadamard|scalar|spm[mvu]|sparse|csr")
 
 
 class ParsedKernel:
@@ -90,10 +95,15 @@ class ParsedKernel:
         matrices = sum(each.pointer_depth or not each.dtype for each in self.arguments)
         return len(self.arguments) > 2 and bool(matrices > 2 or _PRODUCT.search(name))
 
-    @property
-    def is_named_for_other_work(self) -> bool:
+    @cached_property
+    def suggests_other_work(self) -> bool:
+        """Whether its name or its code is that of a kernel that is no matrix product."""
         name = self.kernel.function
-        return bool(_OTHER_WORK.search(name) and not _PRODUCT.search(name))
+        code = re.sub(r"\[[^][]*\]", "[]", self.code.functions)
+        if not _PRODUCT.search(name) and (_OTHER_WORK.search(name) or not _MULTIPLIES.search(code)):
+            return True
+        is_elementwise = RoleCandidates(self.code, self.arguments).has_one_input_index
+        return is_elementwise and not _MATRIX_PRODUCT.search(name)
 
     @property
     def is_named_a_product(self) -> bool:
@@ -101,13 +111,13 @@ class ParsedKernel:
         names = {part for each in self.arguments for part in source_text.name_parts(each.name)}
         by_parameters = names >= set("abc") or names >= set("mnk")
         by_name = _PRODUCT.search(self.kernel.function)
-        return bool(by_name or by_parameters) and not self.is_named_for_other_work
+        return bool(by_name or by_parameters) and not self.suggests_other_work
 
     @property
     def is_called_a_product(self) -> bool:
         """Whether its names, or anything in its file, say that it multiplies matrices."""
         in_file = re.search(r"(?i)mat(ri|mul)|gem[mv]", self.unit.files[self.kernel.file])
-        return self.is_named_a_product or bool(in_file and not self.is_named_for_other_work)
+        return self.is_named_a_product or bool(in_file and not self.suggests_other_work)
 
     def refusal(self) -> str | None:
         """Why no roles could fit its parameters."""
@@ -182,6 +192,7 @@ class ParsedKernel:
         for likely in (
             {name for name, value in found.items() if value in allocated},
             {name for name, value in found.items() if value not in in_block},
+            {name for name, value in found.items() if set(value.copy_chain).isdisjoint(in_block)},
         ):
             found = {name: value for name, value in found.items() if name in likely} or found
         return [

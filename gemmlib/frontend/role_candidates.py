@@ -31,7 +31,7 @@ _LAYOUT_WORD = r"(?i:transpos|col(umn)?[ _-]?(major|wise)|fortran|idx2c)"
 _LAYOUT_MENTION = re.compile(rf"{_LAYOUT_WORD}|\^ ?T\b|\.T\b|\b[ABW](_t|_?T|t)\b")
 _LAYOUT_NAME = re.compile(
     rf"{_LAYOUT_WORD}|(?i:trans(\b|_|[ab]\b)|backward|grad_|linear|weight)|(\b|_)[ABWabw](_t|_?T)\b"
-    r"|\b[ABW]t\b|(_|gemm)(?i:nt|tn|tt|at|bt)(\b|_)"
+    r"|\b[ABW]t\b|(_|gemm)(?i:nt|tn|tt|at|bt)(\b|_)|(AB[Tt]|A[Tt]B)(?![a-z])"
 )
 # A comment that states a layout, such as "B is stored transposed" or "C = A * B^T".
 _LAYOUT_STATEMENT = re.compile(
@@ -55,6 +55,14 @@ class RoleCandidates:
         if parameter.member:
             return parameter.member in source_text.identifiers(self.code.functions)
         return parameter.name in self.code.unit.through_macros(source_text.identifiers(self.body))
+
+    @property
+    def has_one_input_index(self) -> bool:
+        """Whether all inputs are read at one index, as by `a[i] * b[i]` in a dot product."""
+        others = sorted(self.pointers, key=self._like_an_output)[:-1]
+        inputs = [re.escape(each.name) for each in others if each.name not in self._stored]
+        uses = re.findall(rf"\b(?:{'|'.join(inputs)})\b(\s*\[[^;\]]*)?", self.body)
+        return bool(inputs) and all(uses) and len({"".join(x.split()) for x in uses}) == 1
 
     def for_pointers(self, vector: bool) -> Iterator[dict[Parameter, str]]:
         """The roles of the matrices and of the numbers that are no sizes."""
@@ -145,7 +153,7 @@ class RoleCandidates:
                 if _agrees(role, values.get(parameter), roles, [values.get(x) for x in open_])
             ]
             ways = sorted(ways)[:_MAX_CANDIDATES]
-        found = []
+        found, are_widths = [], all(_COLUMNS & set(name_parts(each.name)) for each in open_)
         for cost, roles in ways:
             sizes = [role for role in roles if role in SIZE_ROLES]
             covered = set("".join(sizes))
@@ -154,8 +162,8 @@ class RoleCandidates:
             ):
                 of = settled | dict(zip(open_, roles, strict=True))
                 complete = Roles(self.parameters, tuple(map(of.__getitem__, self.parameters)))
-                # With two widths and no more, the grid alone says how many rows there are.
-                if "m" in covered or len(sizes) == len(roles) == 2:
+                # With widths and no more, the grid alone says how many rows there are.
+                if "m" in covered or (sizes == list(roles) and (len(roles) == 2 or are_widths)):
                     found.append((cost + 0.5 * ("m" not in covered), complete))
         return sorted(found, key=lambda pair: pair[0])
 

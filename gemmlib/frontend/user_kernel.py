@@ -45,7 +45,7 @@ from gemmlib.frontend.launch_config import (
 )
 from gemmlib.frontend.parsing.device_code import DeviceCode
 from gemmlib.frontend.parsing.signature import Parameter, numpy_type, signature_assertion
-from gemmlib.frontend.parsing.source_text import IDENTIFIER
+from gemmlib.frontend.parsing.source_text import IDENTIFIER, identifiers, mask_comments
 from gemmlib.frontend.roles import ADDEND_AXES, MATRIX_AXES, SIZE_ROLES, STRIDE_ROLES, Roles
 from gemmlib.frontend.shape_rule import ShapeRule, size_of
 from gemmlib.frontend.tensor_maps import encoded_map
@@ -142,6 +142,14 @@ class UserKernel:
     def has_fixed_sizes(self) -> bool:
         """Whether its sizes are all set when it is compiled."""
         return all(parameter.place != "argument" for parameter, _ in self.roles.sizes)
+
+    @property
+    def ignores_output(self) -> bool:
+        """Whether its body never names C, as in an exercise that has not been started."""
+        unit, kernel = self.code.unit, self.code.kernel
+        body = mask_comments(unit.files[kernel.file][kernel.start : kernel.end]).partition("{")[2]
+        has_name = self.roles["c"].name.partition(".")[0] in unit.through_macros(identifiers(body))
+        return not has_name and "#" not in body  # an #if may hide the code
 
     @property
     def is_scaled(self) -> bool:
@@ -382,6 +390,8 @@ class UserKernel:
 
 def _helper(p: Problem, entry: str, *args: Field) -> Launch:
     """A kernel of `scale.cu`, with one thread for each element of C."""
+    if p.m * p.n >= 2**32:
+        raise ValueError(f"C is {p.m} × {p.n}, and a kernel of yours may have under 2³² outputs")
     grid = max(ceil_div(p.m * p.n, _HELPER_THREADS), 1), 1, 1
     program = Program(read_source("support/scale.cu"), entry)
     return Launch(program, grid, (_HELPER_THREADS, 1, 1), (np.uint32(p.m * p.n), *args))

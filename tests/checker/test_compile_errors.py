@@ -21,6 +21,13 @@ CERTAIN = {
     "two indices": ("a[row * k + i]", "a[row][i]", "pointer-to-object"),
     "a variable of main": ("i < k", "i < width", '"width" is undefined'),
     "a variable of a loop": ("= sum;", "= sum + i;", '"i" is undefined'),
+    "an exercise's blank": ("a[row * k + i]", "a[FIXME]", '"FIXME" is undefined'),
+    "two types in a loop's head": ("int i = 0;", "int i = 0, int j = 0;", "an identifier"),
+    "too much shared memory": (
+        "int k) {",
+        "int k) { __shared__ volatile float x[20000]; x[m] = 1;",
+        "80,000 bytes",
+    ),
     "lost underscores": ("__global__", "_global_", "_global_ for __global__"),
     "parentheses": ("dim3(3, 3), dim3(16, 16)", "(3, 16)", "make one value"),
 }

@@ -29,7 +29,7 @@ VERDICTS = {
     "no_shared_opt_in.cu": (WRONG, "call cudaFuncSetAttribute"),
     "notebook.ipynb": (RIGHT, "matmul is right (gemmlib guessed the launch)"),
     "passes_a_twice.cu": (WRONG, "passes `A` twice, and never `B`"),
-    "project/src/header_in_include.cu": (NOT_CHECKED, "give its folder with -I"),
+    "project/src/header_in_include.cu": (RIGHT, "guessed where its headers are"),
     "project/src/header_in_include.cu -I project/include": (RIGHT, "no findings"),
     "python_string.py": (RIGHT, "own size, 64 × 48 × 32"),
     "recursive_template.cu": (NOT_CHECKED, "the compiler was stopped"),

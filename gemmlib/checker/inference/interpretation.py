@@ -15,7 +15,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gemmlib.checker import causes
 from gemmlib.checker.batch_check import check_batch
+from gemmlib.checker.finding import shape_text
+from gemmlib.checker.full_size import check_full_size
 from gemmlib.checker.inference.launch_candidates import (
     GUESSED_LAUNCH,
     LAUNCH_FLAGS,
@@ -24,6 +27,7 @@ from gemmlib.checker.inference.launch_candidates import (
     LaunchCandidates,
 )
 from gemmlib.checker.inference.options import Options
+from gemmlib.checker.shape_checks import first_finding
 from gemmlib.checker.target import PLAIN, CheckTarget, RunResult
 from gemmlib.compiler import build
 from gemmlib.core.kernel import Shape
@@ -146,12 +150,15 @@ class _Interpreter:
                     break
         if best:
             kernel = best.kernel if best.score.passed else self._after_failure(best)
-        elif self.parsed.is_named_for_other_work and not self._is_asked_for:
+        elif self.parsed.suggests_other_work and not self._is_asked_for:
             raise NotAProduct(f"{kernel.function} does not look like a matrix product")
         elif kernel.provenance.guessed:
             kernel = kernel.noting(doubt=self._guess_doubt(kernel))
         if best and not kernel.provenance.doubt:
             kernel = kernel.noting(doubt=self._size_doubt(kernel, best.score.passed))
+        if best and not best.score.passed:
+            with suppress(CompileError, ValueError, TooLarge, Unsupported):
+                kernel = self._for_own_size_alone(kernel) or kernel
         said = f"Parameters: {kernel.roles}."
         if kernel.has_fixed_sizes and kernel.own_size:
             kernel = kernel.noting(read="Its sizes are set when it is compiled.")
@@ -238,6 +245,25 @@ class _Interpreter:
             raise ValueError(doubt)
         return kernel.noting(doubt=doubt)
 
+    def _for_own_size_alone(self, kernel: UserKernel) -> UserKernel | None:
+        """The kernel at its program's size, if it is right there and was meant for no other.
+
+        The sizes that gemmlib puts in may break what the file takes for granted, such as that two
+        of its constants are equal. At its own size, nothing is put in.
+        """
+        if kernel.only_shape or not (kernel.has_fixed_sizes or kernel.provenance.doubt):
+            return None
+        own = self.candidates.at_own_size(kernel)
+        if not own or not own.own_size:
+            return None
+        finding = first_finding(self._target(kernel))
+        if not finding or causes.is_proven_by_repair(finding):
+            return None
+        if not check_full_size(self._target(own), own.own_size, explain=False).passed:
+            return None
+        tried = shape_text(finding.shape or own.own_size)
+        return own.noting(caveats=f"other sizes, as it fails when gemmlib puts in {tried}")
+
     def _has_fixed_grid(self, kernel: UserKernel) -> bool:
         """Whether the file's grid is the same at every size, or is known at its own size only."""
         host = kernel.host
@@ -284,6 +310,8 @@ class _Interpreter:
 
     def _is_guess_confirmed(self, best: _Trial, kernel: UserKernel) -> bool:
         """Whether the kernel's own indices show that the launch that it ran with suits it."""
+        if kernel.ignores_output:  # no launch could make a difference
+            return True
         numbers = [each for each in kernel.instance or () if str(each).isdecimal()]
         if (self.parsed.assumed_instance and len(numbers) > 1) or "given" in kernel.roles:
             return False
@@ -326,7 +354,8 @@ class _Interpreter:
         """Another kernel that gets this parameter's buffer, if nothing is copied into it."""
         passed = self.parsed.host.passed.get(parameter)
         uses = passed.buffer.uses if passed and passed.buffer else []
-        others = {use.argument[0] for use in uses if use.argument} - {self.parsed.kernel.function}
+        own = self.parsed.unit.host_name(self.parsed.kernel, self.parsed.kernel.function)
+        others = {use.argument[0] for use in uses if use.argument} - {own}
         return min(others, default="") * all(use.kind != "copy in" for use in uses)
 
     def _size_doubt(self, kernel: UserKernel, passed: bool) -> str:
@@ -340,7 +369,10 @@ class _Interpreter:
             is_unclear = not all(map(_SIZE_NAME.search, names))
         if len(names) == 1 and not passed:  # its other sizes may be constants, or the block's sides
             counts = {host.allocated_elements(role, None) for role in "abc"} - {None}
-            others = {x for x in self.parsed.constants if x.lower() in tuple("mnk")} - {*names}
+            constants = (
+                x for x, value in self.parsed.constants.items() if value not in host.origins
+            )
+            others = {x for x in constants if x.lower() in tuple("mnk")} - {*names}
             is_unclear = not roles.is_matrix_vector and bool(
                 len(counts) > 1 or others or names == ["k"]
             )
@@ -507,10 +539,8 @@ class _Interpreter:
                 count, right = rows * cols, 1 - float(run.wrong[written].mean())
                 if rows > 1 and not written[rows - 1, cols // 2 :].any():  # it ends in mid-row
                     count -= cols - int(np.flatnonzero(written[rows - 1]).max()) - 1
-                is_everything = count == written.size
-                self._footprints[key] = Footprint(
-                    rows, cols, count, right, len(faults), is_everything
-                )
+                extent = count == written.size, cols == written.shape[1]
+                self._footprints[key] = Footprint(rows, cols, count, right, len(faults), *extent)
         return self._footprints[key]
 
 

@@ -13,6 +13,7 @@ from gemmlib.core.kernel import Shape
 from gemmlib.core.plan import Dim3, ceil_div
 from gemmlib.frontend.host.launch_values import SizedLaunch
 from gemmlib.frontend.host.values import dependencies
+from gemmlib.frontend.instantiation import short_name
 from gemmlib.frontend.launch_config import (
     LaunchConfig,
     Launcher,
@@ -45,6 +46,7 @@ class Footprint(NamedTuple):
     right: float  # the share of those outputs that are right
     faults: int
     is_everything: bool = False
+    has_whole_rows: bool = False  # its outputs reach from C's first column to its last
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,8 @@ class LaunchCandidates:
         guesses = (host.compared_numbers or _OUTSIDE_NUMBERS) if has_unknowns else (None,)
         if block := self.options.block:
             return [BlockChoice(block[0] if has_unknowns else None, block)]
+        if host.site and host.site.block[2].is_input and not host.site.template_arguments:
+            return [BlockChoice(None, block) for block in self._guessed_blocks()]  # a whole dim3
         found = [
             BlockChoice(guess)
             for guess in (guesses if host.site else ())
@@ -107,7 +111,9 @@ class LaunchCandidates:
         why = "The flags give part of the launch" if options.sets_grid else "No launch was read"
         if site := kernel.site:
             why = f"The launch on line {site.line} does not follow from the sizes"
-            if not (kernel.own_size and kernel.host.config(None)):
+            if kernel.host.has_grid_from_outside:
+                why = f"The grid of the launch on line {site.line} comes from outside the file"
+            elif not (kernel.own_size and kernel.host.config(None)):
                 kernel = kernel.noting(unread_launch=self._unread_reason(kernel.host))
         return [
             _with_guessed_launch(kernel, each, f"{why}. By trial: {each}.")
@@ -283,7 +289,7 @@ class LaunchCandidates:
 
     def _tiled(self, kernel: UserKernel, block: Dim3, shared: int) -> Iterator[TiledLauncher]:
         """Grids whose tile is what one block is seen to write."""
-        rows, cols, count = block[1], block[0], prod(block)
+        rows, cols, count, is_flat = block[1], block[0], prod(block), False
         if self.options.tile:
             rows, cols, count = *self.options.tile, prod(self.options.tile)
         else:
@@ -292,12 +298,13 @@ class LaunchCandidates:
             is_grid_stride = seen and seen.is_everything and "gridDim" in kernel.code.words
             if seen and seen.rows and not is_grid_stride:
                 rows, cols, count = seen[:3]
+                is_flat = seen.has_whole_rows and "__shared__" not in kernel.code.words
         if self.options.rows:
             choices = ["mn" if self.options.rows == "x" else "nm"]
         elif "y" in self.block_axes or self.options.tile:
             choices = ["nm", "mn"]
         else:
-            choices = ["*", "#", "m", "n"] if self.block_axes else ["1"]
+            choices = [*("#*" if is_flat else "*#"), "m", "n"] if self.block_axes else ["1"]
         for axes in choices:
             tile = (1, count) if axes == "#" else (rows, cols)
             yield TiledLauncher(block, *tile, axes, shared)
@@ -322,8 +329,7 @@ class LaunchCandidates:
         sides = [side for side in dict.fromkeys(sides) if 2 <= side <= 32]
         counts = [size for name, size in named.items() if "thread" in name.lower() and size > 31]
         counts += map(int, re.findall(r"__launch_bounds__\s*\(\s*(\d{2,4})\b", code.functions))
-        # The usual short names: BLOCK_SIZE_M becomes BM, and THREAD_SIZE_N becomes TN.
-        short = {re.sub("LOCK|HREAD|SIZE|_", "", name): size for name, size in named.items()}
+        short = {short_name(name): size for name, size in named.items()}
         short = {"TM": short.get("TY", 1), "TN": short.get("TX", 1)} | short
         bm, bn, tm, tn = (short.get(name) or 1 for name in ("BM", "BN", "TM", "TN"))
         owners = (bn // tn, bm // tm)  # the threads, if each has a tile that is named as usual

@@ -55,6 +55,7 @@ _MAP_FIELDS = (
 )  # fmt: skip
 # Members of cudaDeviceProp. A kernel must be right for any number of SMs, and few are quick to run.
 _DEVICE_PROPERTIES = {"multiProcessorCount": 6, "maxThreadsPerBlock": 1024, "warpSize": 32}
+_READERS = {"scanf", "scanf_s", "sscanf", "fscanf", "atoi", "atol", "stoi", "stoul", "strtol"}
 _SAME_OBJECT = {"data", "get", "data_ptr", "contiguous", "const_data_ptr", "mutable_data_ptr"}
 
 
@@ -111,17 +112,21 @@ class ExpressionInterpreter:
             value = value.member(name)
         return value
 
+    def pointee(self, value: Value) -> Value:
+        """The variable that `value` is the address of, or else `value` itself."""
+        return self.read(address) if (address := _address(value)) else value
+
     def write(self, place: Lvalue, value: Value) -> None:
         for depth in reversed(range(len(place.path))):
             whole = self.read(Lvalue(place.variable, place.path[:depth]))
             value = whole.with_member(place.path[depth], value)
         self.store[place.variable] = value
 
-    def make_unknown(self, place: Lvalue | None) -> None:
-        """Record that a variable is set from outside, as by scanf."""
+    def make_unknown(self, place: Lvalue | None, is_input: bool = False) -> None:
+        """Record that a variable is set by code that is not followed, such as scanf."""
         if place:
             old = self.read(place)
-            self.write(place, Value(label=old.label, type=old.type))
+            self.write(place, Value(label=old.label, type=old.type, is_input=is_input))
 
     def new_buffer(self, space: Space, name: str = "") -> Buffer:
         self.buffers.append(Buffer(space, name))
@@ -148,7 +153,7 @@ class ExpressionInterpreter:
 
     def place(self, node: Node | None) -> Lvalue | None:
         kind, inner = node and node.type, field(node, "argument")
-        if kind == "identifier":
+        if kind in ("identifier", "this"):
             return self.scope.get(text(node))
         if kind == "parenthesized_expression":
             return self.place(next(iter(children(node)), None))
@@ -237,6 +242,8 @@ class ExpressionInterpreter:
             return literal(number) if _NUMBER.fullmatch(number) else Value()
         if kind in ("true", "false"):
             return literal(kind)
+        if kind == "this" and (this := self.place(node)):
+            return self.read(this)
         if kind in ("identifier", "type_identifier", "qualified_identifier", "template_function"):
             return self.named(node)
         if kind in ("parenthesized_expression", "condition_clause", "comma_expression"):
@@ -258,8 +265,7 @@ class ExpressionInterpreter:
             place, target = self.place(inner), self.value(inner)
             return target if target.referent else Value(type=target.type, referent=place)
         if kind in ("pointer_expression", "field_expression"):
-            whole = self.value(inner)
-            whole = self.read(address) if (address := _address(whole)) else whole
+            whole = self.pointee(self.value(inner))
             return whole.member(text(field(node, "field"))) if field(node, "field") else whole
         if kind == "subscript_expression":  # a loop over a list is followed once, with its first
             index, whole = text(field(node, "indices")).strip("[] "), self.value(inner)
@@ -314,11 +320,11 @@ class ExpressionInterpreter:
         if not self._cuda_call(callee.name or text(function), values):
             self.lose_track(values)
             for value in values:
-                self.make_unknown(_address(value))
+                self.make_unknown(_address(value), callee.name in _READERS)
         name = callee.name or text(function)
         is_number = resolve_type(self.resolve_local_types(name), self.unit.aliases)[0]
         is_type = name == "dim3" or is_number or self.unit.members(name)
-        return self.record(name, values) if is_type else Value()
+        return self.record(name, values) if is_type else Value(is_input=name in _READERS)
 
     def _cuda_call(self, name: str, values: list[Value]) -> bool:
         """Apply the effects of a call of CUDA's runtime or driver. False if it is none we know."""
@@ -377,7 +383,7 @@ class ExpressionInterpreter:
         if operator == ">>" and re.match(
             r"(std::)?(cin|\w*(file|stream|in|ss))\b", text(node), re.I
         ):
-            self.make_unknown(self.place(field(node, "right")))
+            self.make_unknown(self.place(field(node, "right")), is_input=True)
         return (
             Value(f"{{0}} {operator} {{1}}", (left, right)) if operator in _OPERATORS else Value()
         )

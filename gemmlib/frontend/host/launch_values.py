@@ -114,8 +114,12 @@ class SizedLaunch:
         if {role for _, role in self.roles.sizes} == {"n", "k"}:  # only C's allocation shows m
             factors = _other_factors(self.host.allocations.get(self.roles["c"], Value()), found)
             outside = [x for x in factors if any(not each.code for each in dependencies([x]))]
-            if len(factors) == 2 and len(outside) == 1:  # the other is an element's bytes
-                found |= {each: {"m"} for each in outside[0].copy_chain}
+            in_grid = {*dependencies(self.host.settings[:2])} - {
+                *dependencies(self.host.settings[3:])
+            }
+            rows = outside or [x for x in factors if not in_grid.isdisjoint(x.copy_chain)]
+            if len(factors) == 2 and len(rows) == 1:  # the other is an element's bytes
+                found |= {each: {"m"} for each in rows[0].copy_chain}
         return found
 
     def _roles_of(self, value: Value) -> set[str]:
@@ -132,6 +136,26 @@ class SizedLaunch:
                     is_free = found.keys().isdisjoint(other.copy_chain)
                     if roles and is_free and not other.code.isdecimal():
                         found |= dict.fromkeys(other.copy_chain, roles)
+        return found | self._twins(found)
+
+    def _twins(self, origins: Mapping[Value, set[str]]) -> dict[Value, set[str]]:
+        """The variables that the grid and the allocations use for a size that is passed as another.
+
+        With `int m = 256, k = 256`, a program may pass m alone and still make its grid from both.
+        """
+        host = self.host
+        shared = set(dependencies(host.settings[:2], origins)) - {*dependencies(host.settings[3:])}
+        shared &= set(dependencies(host.allocations.values(), origins))
+        free = [x for x in shared if origins.keys().isdisjoint(dependencies([x]))]
+        free = sorted((x for x in free if x.label.isidentifier()), key=lambda each: each.serial)
+        numbers, passed = Evaluator(free, host.arch)({}), host.scalar_numbers
+        found = {}
+        for each in filter(numbers.get, free):
+            if (
+                len(roles := {x for p, x in self.roles.sizes if passed.get(p) == numbers[each]})
+                == 1
+            ):
+                found[each] = roles
         return found
 
     @cached_property
@@ -196,6 +220,15 @@ class SizedLaunch:
                 names = [each.label for each in chain if each.label.isidentifier()]
                 found[root] = names[-1] if names else root.label
         return found
+
+    @property
+    def has_grid_from_outside(self) -> bool:
+        """Whether the program takes its grid as it is given, and so has no rule for it to check."""
+        known, settings = self.settings(self.shape_rule.fit((64, 64, 64))), self.host.settings
+        unknown = [x for x, number in zip(settings[:6], known, strict=False) if number is None]
+        is_given = bool(unknown) and all(each.is_input for each in unknown)
+        uses_sizes = not self.origins.keys().isdisjoint(dependencies(settings[:3]))
+        return is_given and not uses_sizes and known[6] is not None
 
     def _comes_from_outside(self, value: Value) -> bool:
         needed = dependencies([value], self.origins)

@@ -19,6 +19,7 @@ from gemmlib.frontend.parsing.syntax import field
 from gemmlib.frontend.parsing.translation_unit import Declaration, TranslationUnit
 
 _LAUNCH_OPENING = re.compile(r"< *< *<")
+_QUALIFIED_NAME = re.compile(r"(?<![\w.])(?<!->)(?:\w+::)*[A-Za-z_]\w*")
 
 
 class HostProgram:
@@ -100,6 +101,26 @@ class HostProgram:
 
         return [node for name in sorted(bodies, key=rank) for node in self.functions[name]]
 
+    @cached_property
+    def getters(self) -> dict[str, str]:
+        """The member that each method such as `int rows() const { return rows_; }` returns."""
+        found = {}
+        for name, nodes in self.functions.items():
+            body = re.fullmatch(
+                r"\{ ?return (?:this ?-> ?)?(\w+) ?; ?\}", syntax.text(field(nodes[0], "body"))
+            )
+            if body and len(nodes) == 1 and body[1] in self.data_members(nodes[0]):
+                found[name] = body[1]
+        return found
+
+    def data_members(self, function: Node) -> list[str]:
+        """The names of the data members of a method's class. Empty for any other function."""
+        around = next(syntax.ancestors(function, "class_specifier", "struct_specifier"), None)
+        qualifier = field(field(syntax.function_declarator(function), "declarator"), "scope")
+        owner = syntax.text(qualifier or field(around, "name")).partition("<")[0]
+        is_method = function.type == "function_definition"
+        return [syntax.declared_name(x) for _, x in self.unit.members(owner) if is_method]
+
     def struct_bytes(self, written: str) -> int | None:
         """`sizeof` of a type that the file declares, as the compiler works it out."""
         names = frozenset(source_text.identifiers(written))
@@ -152,7 +173,9 @@ class HostProgram:
             for at, (part, line) in enumerate(zip(parts, lines, strict=False))
         )
         code = re.sub(r">\s*>\s*>(?=\s*\()", ">>>", code)
-        return code if isinstance(each, Declaration) else replace(each, written=code)
+        if isinstance(each, Directive):
+            return replace(each, written=code)
+        return _QUALIFIED_NAME.sub(lambda name: self.unit.host_name(each, name[0]), code)
 
 
 def _is_host(marks: set[str], each: Declaration) -> bool:

@@ -320,6 +320,13 @@ class _StatementInterpreter(ExpressionInterpreter):
         if callee.name in _ASSERTIONS and values:
             self.conditions.append(values[0])
         name = text(field(function, "field")) if is_method else callee.name
+        if (member := self.program.getters.get(name)) and (is_method or "this" in self.scope):
+            owner = (
+                self.value(field(function, "argument"))
+                if is_method
+                else self.read(self.scope["this"])
+            )
+            return self.pointee(owner).member(member)
         known = (
             self.program.functions.get(name, [])
             if not is_method or name in self.program.launching
@@ -398,6 +405,10 @@ class _StatementInterpreter(ExpressionInterpreter):
         self.scope, self.conditions, self.returns = scope.new_child(), list(self.conditions), []
         self.entered.add(function)
         self.stack.append(function)
+        if members := self.program.data_members(function):
+            # The object of a method is not followed, but each member is one value throughout it.
+            self.declare("this", Value(label="this"))
+            self.scope.update({x: Lvalue(self.scope["this"].variable, (x,)) for x in members})
         for at, parameter in enumerate(syntax.template_parameters(function) or []):
             name, default = syntax.template_name(parameter), syntax.default_of(parameter)
             if at < len(template_arguments):
@@ -421,6 +432,7 @@ class _StatementInterpreter(ExpressionInterpreter):
                 continue
             value = values[at] if at < len(values) else self.value(syntax.default_of(parameter))
             pointer = bool(syntax.indirection(declarator))
+            value.is_input |= len(self.stack) == 1 and not value.code
             if pointer and len(self.stack) == 1:
                 value.buffer = self.new_buffer("caller", name)
             self.declare(name, self.convert(value, text(field(parameter, "type")), name, pointer))

@@ -43,6 +43,7 @@ class Value:
         referent: the kernel, function, lambda or variable that it refers to.
         buffer: the memory that it points to the start of.
         varies: it changes from one pass of a loop to the next, and holds the first pass's value.
+        is_input: it is just what the user types, or what a launcher's unseen caller passes.
     """
 
     code: str = ""
@@ -55,6 +56,7 @@ class Value:
     referent: Any = None
     buffer: Buffer | None = None
     varies: bool = False
+    is_input: bool = False
     serial: int = field(default_factory=lambda: next(_serials))
 
     def member(self, name: str) -> "Value":
@@ -66,14 +68,16 @@ class Value:
             elif self.original:
                 self.members[name] = self.original.member(name)
             else:
-                self.members[name] = Value(label=f"{self.label}.{name}", type=self.type)
+                self.members[name] = Value(
+                    label=f"{self.label}.{name}", type=self.type, is_input=self.is_input
+                )
         return self.members[name]
 
     def copy(self, label: str = "", type: str = "", cast: str = "") -> "Value":
         code = f"({cast}){{0}}" if cast else "{0}"
         return Value(
             code, (self,), label or self.label, self, type or self.type, referent=self.referent,
-            buffer=self.buffer,
+            buffer=self.buffer, is_input=self.is_input,
         )  # fmt: skip
 
     def with_member(self, name: str, value: "Value") -> "Value":

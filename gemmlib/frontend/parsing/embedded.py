@@ -14,6 +14,9 @@ from gemmlib.frontend.parsing.python_launches import launches_as_cpp
 
 _MAX_NOTEBOOK_BYTES = 2**26  # outputs such as pictures make notebooks large
 _CELL_MAGIC = re.compile(r"\s*%%(writefile|file|cuda\w*|cu|gemm_kernel)\b([^\n]*)")
+_HERE_DOCUMENT = re.compile(  # as in `cat > mm.cu <<'EOF'`, in a cell that a shell runs
+    r"""(?m)^cat *(?=[^\n]*> *(\S+\.(?:cu|cuh|h|hpp))\b)[^\n]*<< *(['"])(\w+)\2.*\n((?s:.*?))^\3$"""
+)
 _MAX_DIGITS = 18
 
 
@@ -72,6 +75,12 @@ def _notebook_sources(path: Path) -> list[CudaSource]:
     files: dict[str, str] = {}
     python = {}
     for number, text in cells.items():
+        if re.match(r"\s*%%(bash|sh|shell)\b", text) and _HERE_DOCUMENT.search(text):
+            for each in _HERE_DOCUMENT.finditer(text):
+                name, above = PurePath(each[1]).name, text.count("\n", 0, each.start(4))
+                files[name] = source_text.normalize("\n" * above + each[4])
+                found.append(CudaSource(_safe_name(name), files[name], files))
+            continue
         magic = _CELL_MAGIC.match(text)
         words = magic[2].replace('"', " ").replace("'", " ").split() if magic else []
         name = next((PurePath(word).name for word in words if "." in word), f"cell{number}.cu")

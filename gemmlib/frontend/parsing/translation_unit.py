@@ -20,6 +20,8 @@ from gemmlib.frontend.parsing.syntax import children, field, text
 MACRO_FILE = "command_line.h"  # a header that holds the macros of -D
 MAX_FILES = 32
 MAX_NESTING = 100  # brackets inside brackets
+# Where projects keep the headers that their builds find with -I, and how many folders up.
+_HEADER_FOLDERS, _HEADER_LEVELS = (".", "include", "inc", "common", "utils", "src"), 3
 
 DEVICE_QUALIFIERS = {"__global__", "__device__", "__constant__", "__shared__", "__managed__"}
 _QUALIFIERS = DEVICE_QUALIFIERS | {
@@ -117,6 +119,13 @@ class HeaderSearch(NamedTuple):
     texts: Mapping[str, str] = {}
     macros: tuple[tuple[str, str], ...] = ()
 
+    def nearby(self, header: str) -> Path | None:
+        """The header in one of a project's usual folders, if just one of those has it."""
+        folders = (self.folder.resolve(), *self.folder.resolve().parents) if self.folder else ()
+        paths = (x / name / header for x in folders[:_HEADER_LEVELS] for name in _HEADER_FOLDERS)
+        found = {each.resolve() for each in paths if each.is_file()}
+        return found.pop() if len(found) == 1 else None
+
 
 _NOWHERE = HeaderSearch()
 
@@ -124,8 +133,8 @@ _NOWHERE = HeaderSearch()
 class TranslationUnit:
     """The parsed source. Raises ValueError if it is beyond the limits on size and nesting.
 
-    Headers are looked for as `search` says, and then in `kernels/`. `defines` replace the file's
-    own definitions when an #if is evaluated.
+    Headers are looked for as `search` says, then in `kernels/`, and then nearby. `defines` replace
+    the file's own definitions when an #if is evaluated.
     """
 
     def __init__(
@@ -143,6 +152,8 @@ class TranslationUnit:
         self._is_python_string = is_python_string
         self.files: dict[str, str] = {}
         self.library_headers: dict[str, str] = {}  # those from kernels/, compiled unchanged
+        self.nearby_headers: list[Path] = []  # those whose folder no -I gave
+        self._long_headers: set[str] = set()  # left out, as a library in one header may be
         given = "".join(f"#define {macro} {value}\n" for macro, value in search.macros)
         # In the compiler's order, active or not.
         self.directives = preprocessor.directives_in(MACRO_FILE, given)
@@ -173,8 +184,12 @@ class TranslationUnit:
     @property
     def missing_text(self) -> str:
         """A clause that names the missing headers and the flag for them, or ""."""
-        names = ", ".join(self.missing)
-        return names and f" ({names} was not found: give its folder with -I)"
+        if names := ", ".join(x for x in self.missing if x not in self._long_headers):
+            return f" ({names} was not found: give its folder with -I)"
+        names = ", ".join(sorted(self._long_headers))
+        return (
+            names and f" ({names} is over {source_text.MAX_FILE_BYTES >> 10} KB, and was left out)"
+        )
 
     @cached_property
     def is_self_contained(self) -> bool:
@@ -188,7 +203,7 @@ class TranslationUnit:
             not self._is_python_string
             and any(re.search(r"< *< *<", each.code) for each in self.declarations)
             and not any(each.keyword.startswith("if") for each in self.directives)
-            and not self.missing
+            and not (self.missing or self.nearby_headers)
             and all(_STANDARD_HEADER.fullmatch(x) or _is_cuda_header(x) for x in unread)
         )
 
@@ -231,6 +246,29 @@ class TranslationUnit:
             if "__global__" in self.outer_identifiers(each)
         }
         return {x: ValueError(f"{x} could not be read: {reason}") for x in names if x not in read}
+
+    def host_name(self, declaration: Declaration, name: str) -> str:
+        """A name as `declaration` means it, made unique if several namespaces declare it.
+
+        The host code is followed without regard to namespaces, so `v2::mm` becomes `v2__mm` there.
+        """
+        *qualifiers, last = name.split("::")
+        scopes = self._repeated_names.get(last, set())
+        outer = declaration.scope.split("::")[:-1]
+        for depth in reversed(range(len(outer) + 1)):
+            path = [*outer[:depth], *qualifiers]
+            if "".join(f"{each}::" for each in path) in scopes:
+                return "__".join([*path, last])
+        return name
+
+    @cached_property
+    def _repeated_names(self) -> dict[str, set[str]]:
+        """The functions and constants that several namespaces declare, with those namespaces."""
+        found: dict[str, set[str]] = {}
+        for each in self.declarations:
+            for name in each.names if each.function or each.names & self.constants.keys() else ():
+                found.setdefault(name, set()).add(each.scope)
+        return {name: scopes for name, scopes in found.items() if len(scopes) > 1}
 
     def outer_identifiers(self, declaration: Declaration) -> set[str]:
         """The identifiers outside a declaration's function bodies, through any macros."""
@@ -304,9 +342,22 @@ class TranslationUnit:
             if each.quoted and header in self._search.texts:
                 self._read_file(header, self._search.texts[header], folder)
             elif path := next((x / header for x in folders if (x / header).is_file()), None):
-                self._read_file(header, source_text.read_source_file(path), path.parent)
-            elif each.quoted:
-                self.library_headers |= included_book_files(header)
+                self._read_header(header, path)
+            elif each.quoted and (book_files := included_book_files(header)):
+                self.library_headers |= book_files
+            elif (
+                each.quoted
+                and not _is_cuda_header(header)
+                and (path := self._search.nearby(header))
+            ):
+                self.nearby_headers.append(path)
+                self._read_header(header, path)
+
+    def _read_header(self, header: str, path: Path) -> None:
+        if path.stat().st_size > source_text.MAX_FILE_BYTES:
+            self._long_headers.add(header)
+        else:
+            self._read_file(header, source_text.read_source_file(path), path.parent)
 
     def _is_active(self, each: Directive) -> bool:
         return not any(

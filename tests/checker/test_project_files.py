@@ -1,0 +1,201 @@
+"""Files as they come out of real projects get a verdict, and the true one."""
+
+import json
+
+import pytest
+
+from tests.learners import PLAIN, UNGUARDED, changed
+
+GRID = "dim3((n + 15) / 16, (m + 15) / 16), dim3(16, 16)"
+RUN = "void run(float* a, float* b, float* c, int m, int n, int k)"
+LAUNCHER = f"{RUN} {{ mm<<<{GRID}>>>(a, b, c, m, n, k); }}\n"
+SQUARE = changed(PLAIN, "int m, int n, int k) {", "int n) { int m = n, k = n;")
+
+
+def program(sizes, counts, launch):
+    allocations = "".join(
+        f"cudaMallocManaged(&{name}, {count} * sizeof(float)); "
+        for name, count in zip("abc", counts, strict=True)
+    )
+    return f"int main() {{ {sizes}; float *a, *b, *c; {allocations} {launch}; }}\n"
+
+
+def with_constants(source, m, n, k):
+    source = changed(source, ", int m, int n, int k)", ")")
+    return f"const int m = {m}, n = {n}, k = {k};\n{source}"
+
+
+def test_a_header_is_taken_from_a_usual_folder_only_if_there_is_no_other(checked, tmp_path):
+    source = '#include "side.h"\n' + PLAIN.replace("16", "SIDE") + LAUNCHER
+    for folder in "src", "include", "utils":
+        (tmp_path / folder).mkdir()
+    (tmp_path / "include/side.h").write_text("#define SIDE 16\n")
+    status, report = checked(source, name="src/mm.cu")
+    assert (status, report["guessed"]) == (0, ["where its headers are"])
+    (tmp_path / "utils/side.h").write_text("#define SIDE 8\n")
+    status, report = checked(source, name="src/mm.cu")
+    assert status == 2 and "give its folder with -I" in report["unchecked"]
+
+
+def test_a_header_over_the_limit_is_left_out_and_named_if_it_is_missed(checked, tmp_path):
+    (tmp_path / "image.h").write_text("#define SIDE 16\n" + "\n" * 2**18)
+    assert checked('#include "image.h"\n' + PLAIN + LAUNCHER)[0] == 0
+    status, report = checked('#include "image.h"\n' + PLAIN.replace("16", "SIDE") + LAUNCHER)
+    assert status == 2 and "image.h is over 256 KB" in report["unchecked"]
+
+
+def test_a_file_that_a_shell_cell_writes_is_read(checked):
+    cell = f"%%bash\ncat > mm.cu <<'EOF'\n{changed(PLAIN, '+=', '=')}{LAUNCHER}EOF\nnvcc mm.cu"
+    notebook = json.dumps({"cells": [{"cell_type": "code", "source": cell}]})
+    status, report = checked(notebook, name="mm.ipynb")
+    assert (status, report["findings"][0]["line"]) == (1, 9)
+
+
+def test_namesakes_in_two_namespaces_each_get_their_own_launch(checked):
+    version = (PLAIN + LAUNCHER).replace("16", "SIDE").replace("15", "SIDE - 1")
+    source = "".join(f"namespace v{x} {{ const int SIDE = {x};\n{version}}}\n" for x in (8, 16))
+    status, reports = checked(source)
+    assert status == 0 and [each["kernel"] for each in reports] == ["v8::mm", "v16::mm"]
+    assert "8 × 8 threads" in reports[0]["read"][0] and "16 × 16 threads" in reports[1]["read"][0]
+
+
+@pytest.mark.parametrize(("rounding", "status"), [(15, 0), (0, 1)])
+def test_a_launch_in_a_method_is_followed(checked, rounding, status):
+    source = f"""{PLAIN}class Matrix {{
+        float* data_; int rows_, cols_;
+    public:
+        int cols() const {{ return cols_; }}
+        void multiply(const Matrix& b, Matrix& c);
+    }};
+    void Matrix::multiply(const Matrix& b, Matrix& c) {{
+        dim3 grid((b.cols() + 15) / 16, (this->rows_ + {rounding}) / 16);
+        mm<<<grid, dim3(16, 16)>>>(data_, b.data_, c.data_, rows_, b.cols_, cols());
+    }}"""
+    found, report = checked(source)
+    assert (found, report["guessed"]) == (status, [])
+
+
+@pytest.mark.parametrize(
+    "host",
+    [
+        RUN.replace(")", ", dim3 grid, dim3 block)")
+        + " { mm<<<grid, block>>>(a, b, c, m, n, k); }",
+        RUN + ' { int x; scanf("%d", &x); mm<<<dim3(x, x), dim3(16, 16)>>>(a, b, c, m, n, k); }',
+    ],
+)
+def test_a_grid_that_the_program_is_given_is_guessed(checked, host):
+    status, report = checked(PLAIN + host)
+    assert (status, report["guessed"]) == (0, ["the launch"])
+
+
+def test_a_grid_that_is_computed_from_another_input_is_not_checked(checked):
+    host = RUN + ' { int x; scanf("%d", &x); mm<<<dim3(x / 16, 1), dim3(16, 16)>>>(a,b,c,m,n,k); }'
+    assert checked(PLAIN + host)[0] == 2
+
+
+def test_a_grid_may_use_another_variable_for_the_same_size(checked):
+    launch = f"mm<<<{GRID}>>>(a, b, c, n)"
+    assert checked(SQUARE + program("int m = 48, n = 48", ["m * n"] * 3, launch))[0] == 0
+
+
+def test_a_kernel_may_take_the_widths_of_its_matrices_alone(checked):
+    sizes = "int colsA, int colsB, int colsC) { int k = colsA, n = colsB;"
+    kernel = changed(
+        changed(UNGUARDED, "int m, int n, int k) {", sizes), "c[row * n", "c[row * colsC"
+    )
+    main = program(
+        "int m = 48, n = 48, k = 32; assert(m % 16 == 0 && n % 16 == 0)",
+        ["m * k", "k * n", "m * n"],
+        f"mm<<<{GRID}>>>(a, b, c, k, n, n)",
+    )
+    status, report = checked(kernel + main)
+    assert (status, report["guessed"]) == (0, [])
+
+
+def test_a_guessed_grid_for_a_flat_index_has_no_spare_blocks(checked):
+    flat = """const int n = 1024;
+    __global__ void mm(const float* a, const float* b, float* c) {
+        int at = blockIdx.x * blockDim.x + threadIdx.x;
+        float sum = 0;
+        for (int i = 0; i < n; ++i) sum += a[at / n * n + i] * b[i * n + at % n];
+        c[at] = sum;
+    }"""
+    assert checked(flat)[0] == 0
+
+
+@pytest.mark.parametrize(("k", "status"), [(192, 0), (160, 1)])
+def test_constants_that_must_be_equal_are_judged_as_the_file_has_them(checked, k, status):
+    launch = "mm<<<dim3(k / 16, m / 16), dim3(16, 16)>>>(a, b, c)"  # k stands where n belongs
+    main = program("", ["m * k", "k * n", "m * n"], launch)
+    found, report = checked(with_constants(PLAIN, 192, 192, k) + main)
+    assert found == status
+    assert any("other sizes" in each for each in report["caveats"]) == (status == 0)
+
+
+def test_sums_in_half_are_no_fault_at_a_size_that_cannot_be_run_whole(checked):
+    kernel = changed(
+        PLAIN.replace("float", "half"), "half sum", "__shared__ half spare[k]; half sum"
+    )
+    main = program("", ["m * k", "k * n", "m * n"], f"mm<<<{GRID}>>>(a, b, c, m, n, k)")
+    kernel = "const int K = 192;\n" + kernel.replace("spare[k]", "spare[K]")
+    status, report = checked(
+        kernel + main.replace("float", "half").replace("{ ;", "{ int m = K, n = K, k = K;")
+    )
+    assert (status, report["shapes"]) == (0, [])
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        "void dot_product(float* a, float* b, float* c, int n) {"
+        " for (int i = threadIdx.x; i < n; i += 32) atomicAdd(c, a[i] * b[i]); }",
+        "void visit(int* from, int* to, int* seen, int n, int depth) {"
+        " for (int i = from[threadIdx.x]; i < n; ++i) seen[to[i]] = depth; }",
+        "void multi_stage(float* from, float* to, int n) { while (n--) *to++ = *from++; }",
+    ],
+)
+def test_other_work_beside_a_product_is_listed(checked, other):
+    status, report = checked(f"// A matrix product.\n{PLAIN}{LAUNCHER}__global__ {other}")
+    assert status == 0 and len(report["other_kernels"]) == 1
+
+
+def test_an_elementwise_kernel_that_is_called_matmul_is_wrong(checked):
+    source = changed(PLAIN, "a[row * k + i] * b[i * n + col]", "a[i] * b[i]") + LAUNCHER
+    assert checked(source.replace("mm", "matmul"))[0] == 1
+
+
+@pytest.mark.parametrize(("body", "status"), [("", 1), ("\n#ifdef DONE\nwork();\n#endif\n", 2)])
+def test_an_empty_kernel_is_wrong_with_any_launch(checked, body, status):
+    assert checked(PLAIN.partition("{")[0].replace("mm", "matmul") + f"{{{body}}}")[0] == status
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("void mm", "void __launch_bounds__(128) mm", "allow 128 threads"),
+        ("(m + 15) / 16)", "(m + 15) / 16, 0)", "a z of 0"),
+    ],
+)
+def test_a_launch_that_never_starts_is_wrong(checked, old, new, words):
+    status, report = checked(changed(PLAIN + LAUNCHER, old, new))
+    assert status == 1 and words in report["findings"][0]["message"]
+
+
+def test_a_result_of_over_four_billion_elements_is_not_checked(checked):
+    kernel = "const int N = 1 << 16;\n" + changed(
+        SQUARE, "float sum", "__shared__ char x[N / 64]; float sum"
+    )
+    main = program("size_t m = N, n = N", ["m * n"] * 3, f"mm<<<{GRID}>>>(a, b, c, N)")
+    status, report = checked(kernel + main)
+    assert status == 2 and "2³²" in report["unchecked"]
+
+
+def test_a_name_such_as_abt_declares_a_transposed_operand(checked):
+    source = changed(PLAIN, "b[i * n + col]", "b[col * k + i]") + LAUNCHER
+    status, report = checked(source.replace("mm", "matmulABT"))
+    assert (status, report["column_major"]) == (0, ["b"])
+
+
+def test_template_arguments_are_guessed_in_any_spelling(checked):
+    source = "template <int kBlockM, int BLOCK_SIZE_K, int kThreadN>\n" + PLAIN
+    assert checked(source)[1]["kernel"] == "mm<64, 8, 8>"
