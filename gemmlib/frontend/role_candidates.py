@@ -25,6 +25,7 @@ _ROWS = {"row", "rows", "nrows", "nrow", "height", "h", "r"}
 _COLUMNS = {"col", "cols", "ncols", "ncol", "column", "columns", "width", "w"}
 _DEPTH = {"inner", "common", "depth", "shared", "mid", "middle"}
 TILE_NAME = re.compile(r"(?i)tile|block|blk|thread|warp|mma|pad|stage|coars|offset|^[btw][mnksw]$")
+_INDEX = re.compile(r"(?i)(idx?|index)$")
 _VECTOR = re.compile(r"(?i)gemv|vec|matv|mv(\b|_)|(\b|_)mv")
 # Any mention of another layout, and a name that declares one.
 _LAYOUT_WORD = r"(?i:transpos|col(umn)?[ _-]?(major|wise)|fortran|idx2c)"
@@ -144,6 +145,8 @@ class RoleCandidates:
             is_small = (values.get(parameter) or 0) <= _LARGEST_SETTING
             may_stand = parameter in values and (is_small or parameter.place == "argument")
             costs = self._costs(parameter, settled, len(open_), may_stand)
+            if "batch" in costs and (values.get(parameter) == 0 or _INDEX.search(parameter.name)):
+                costs = {"given": 0}  # it says which product of a batch, and not how many
             ways = [
                 # Of equals, the first has its sizes in the order m, n, k.
                 (cost + more + 0.01 * (role != "mnk"[place % 3]), (*roles, role))

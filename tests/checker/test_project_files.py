@@ -199,3 +199,31 @@ def test_a_name_such_as_abt_declares_a_transposed_operand(checked):
 def test_template_arguments_are_guessed_in_any_spelling(checked):
     source = "template <int kBlockM, int BLOCK_SIZE_K, int kThreadN>\n" + PLAIN
     assert checked(source)[1]["kernel"] == "mm<64, 8, 8>"
+
+
+def test_a_block_may_repeat_the_expression_that_is_passed_as_a_size(checked):
+    kernel = changed(
+        changed(PLAIN, "blockIdx.y * 16 + threadIdx.y", "blockIdx.y"), "blockIdx.x * 16 + ", ""
+    )
+    launch = "mm<<<dim3(1, m), 2 * k>>>(a, b, c, m, 2 * k, k)"
+    assert (
+        checked(kernel + program("int m = 2, k = 4", ["m * k", "2 * k * k", "2 * m * k"], launch))[
+            0
+        ]
+        == 0
+    )
+
+
+def test_a_launch_for_a_slice_of_c_is_not_blamed_for_the_rest(checked):
+    grid = "dim3((n + 15) / 16, (n / 2 + 15) / 16), dim3(16, 16)"
+    launch = f"for (int at = 0; at < n * n; at += n * n / 2) mm<<<{grid}>>>(a + at, b, c + at, n)"
+    status, report = checked(SQUARE + program("int n = 64", ["n * n"] * 3, launch))
+    assert status == 2 and "a part of C" in report["unchecked"]
+
+
+def test_the_index_of_a_product_in_its_batch_is_not_taken_for_a_count(checked):
+    offsets = "int k, int batch) { a += batch * m * k, b += batch * k * n, c += batch * m * n;"
+    launch = f"for (int i = 0; i < 3; ++i) mm<<<{GRID}>>>(a, b, c, m, n, k, i)"
+    main = program("int m = 20, n = 30, k = 40", ["3 * m * k", "3 * k * n", "3 * m * n"], launch)
+    status, report = checked(changed(PLAIN, "int k) {", offsets) + main)
+    assert status == 0 and any("any pass but the first" in each for each in report["caveats"])

@@ -91,7 +91,8 @@ def is_proven_by_repair(finding: Finding) -> bool:
 
 
 def blames_launch(finding: Finding) -> bool:
-    return finding.cause.startswith((*repairs.LAUNCH_CAUSE_PREFIXES, "the launch"))
+    cause = re.sub(r"^at [\d× ]+, ", "", finding.cause)
+    return cause.startswith((*repairs.LAUNCH_CAUSE_PREFIXES, "the launch"))
 
 
 def hides_other_faults(finding: Finding) -> bool:

@@ -346,6 +346,10 @@ class _Interpreter:
         for role in "ab" if is_lost else "":
             if other := self._other_kernel_on(roles[role]):
                 return f"{other} prepares `{roles[role].name}`, in a layout that is not known."
+        if (output := self.parsed.host.passed.get(roles["c"])) and output.is_offset:
+            return (
+                f"the launch gives it `{output.label}`, so it may be meant for a part of C alone."
+            )
         if "z" in self.candidates.block_axes and (other := self._other_kernel_on(roles["c"])):
             return f"`{roles['c'].name}` may hold partial sums for {other}. gemmlib.launch runs it."
         return ""

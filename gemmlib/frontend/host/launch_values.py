@@ -136,6 +136,11 @@ class SizedLaunch:
                     is_free = found.keys().isdisjoint(other.copy_chain)
                     if roles and is_free and not other.code.isdecimal():
                         found |= dict.fromkeys(other.copy_chain, roles)
+        # As in a block of `2 * d` threads, for a size that is passed as `2 * d`.
+        formulas = {x.formula: roles for x, roles in found.items() if x.is_computed}
+        for each in dependencies([*self.host.settings, *self.host.allocations.values()]):
+            if each.formula in formulas:
+                found.setdefault(each, formulas[each.formula])
         return found | self._twins(found)
 
     def _twins(self, origins: Mapping[Value, set[str]]) -> dict[Value, set[str]]:

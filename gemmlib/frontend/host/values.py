@@ -1,7 +1,8 @@
 """Symbolic values: what a host variable holds, as an expression over other values."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import count
 from typing import Any, Literal, NamedTuple
 
@@ -80,10 +81,28 @@ class Value:
             buffer=self.buffer, is_input=self.is_input,
         )  # fmt: skip
 
+    @property
+    def is_offset(self) -> bool:
+        """Whether it points into a buffer at some distance from its start, as `c + i * n` does."""
+        *_, root = self.copy_chain
+        is_sum = root.code == "{0} + {1}" and any(x.buffer or x.is_offset for x in root.inputs)
+        return is_sum or (root.label.startswith("&") and "[" in root.label)
+
     def with_member(self, name: str, value: "Value") -> "Value":
         changed = self.copy()
         changed.members[name] = value
         return changed
+
+    @cached_property
+    def is_computed(self) -> bool:
+        """Whether it is an expression in which a variable or a constant occurs."""
+        return not self.original and any(x.original or x.is_computed for x in self.inputs)
+
+    @cached_property
+    def formula(self) -> Hashable:
+        """Equal for two expressions that are written alike, over the same variables."""
+        is_variable = self.original or not self.code
+        return self if is_variable else (self.code, *(each.formula for each in self.inputs))
 
     @property
     def copy_chain(self) -> Iterator["Value"]:
