@@ -88,7 +88,11 @@ class HostChecks:
     def uncleared_output(self) -> Finding | None:
         """For a kernel that adds to C: the fault, if the program never sets C."""
         buffer = self.pointers["c"].buffer
-        if not buffer or buffer.space == "caller" or self._writes("c") or not self._writes("a"):
+        if not buffer or buffer.space == "caller" or not self._writes("a"):
+            return None
+        if kinds := {use.kind for use in self._writes("c")}:
+            if kinds.isdisjoint({"memset", "copy in"}):
+                self.caveats.append(f"that the program clears {self._name('c')} first")
             return None
         message = f"The kernel adds to {self._name('c')}, which the program never sets."
         cause = "newly allocated memory may hold anything. Clear it with cudaMemset first."

@@ -227,3 +227,18 @@ def test_the_index_of_a_product_in_its_batch_is_not_taken_for_a_count(checked):
     main = program("int m = 20, n = 30, k = 40", ["3 * m * k", "3 * k * n", "3 * m * n"], launch)
     status, report = checked(changed(PLAIN, "int k) {", offsets) + main)
     assert status == 0 and any("any pass but the first" in each for each in report["caveats"])
+
+
+def test_sizes_that_are_computed_from_the_grid_are_not_made_ragged(checked):
+    sizes = "dim3 grid(2, 3), block(16, 16); int m = grid.y * block.y, n = grid.x * block.x, k = 8"
+    main = program(sizes, ["m * k", "k * n", "m * n"], "mm<<<grid, block>>>(a, b, c, m, n, k)")
+    status, report = checked(UNGUARDED + main)
+    assert (status, report["shapes"], report["guessed"]) == (0, [[48, 32, 8]], [])
+
+
+@pytest.mark.parametrize(("before", "is_known"), [("cudaMemset(c, 0, 256)", 1), ("prepare(c)", 0)])
+def test_a_kernel_that_adds_to_c_says_if_nothing_was_seen_to_clear_it(checked, before, is_known):
+    launch = f"fill(a, b); {before}; mm<<<{GRID}>>>(a, b, c, m, n, k)"
+    main = program("int m = 8, n = 8, k = 8", ["64"] * 3, launch)
+    status, report = checked(changed(PLAIN, "] = sum", "] += sum") + main)
+    assert status == 0 and ("that the program clears `c`" in report["summary"]) != is_known

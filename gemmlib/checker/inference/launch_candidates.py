@@ -179,7 +179,15 @@ class LaunchCandidates:
         return kernel
 
     def _is_built_for_one_size(self, kernel: UserKernel, host: SizedLaunch) -> bool:
-        """Whether a constant that gives a size also gives a shared array, a fragment or a block."""
+        """Whether a constant that gives a size also gives a shared array, a fragment or a block.
+
+        The same goes for a program that computes its sizes from its grid, which so always fits.
+        """
+        sides = {
+            x for side in host.host.settings[:2] for x in side.copy_chain
+        } - host.origins.keys()
+        if not sides.isdisjoint(dependencies(host.origins)):
+            return True
         if kernel.has_fixed_sizes and prod(kernel.own_size or ()) > SMALL_VOLUME:
             return False  # it is recompiled for smaller sizes, at which its arrays shrink too
         code, constants = self.parsed.code, self.parsed.constants
