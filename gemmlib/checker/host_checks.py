@@ -21,6 +21,7 @@ from gemmlib.frontend.parsing.source_text import name_parts
 from gemmlib.frontend.roles import MATRIX_AXES, ROW_MAJOR
 from gemmlib.frontend.shape_rule import size_of
 from gemmlib.frontend.tensor_maps import encoded_map
+from gemmlib.sim.executable import load_executable
 from gemmlib.sim.tensor_maps import encoding_error
 
 # Sizes to put in where the program has none of its own. The cube serves one that passes one number.
@@ -56,6 +57,12 @@ class HostChecks:
             reason = (
                 f"a grid has at most {shape_text(MAX_GRID)} blocks, not {shape_text(config.grid)}"
             )
+        if config and not config.grid[2]:
+            reason = "its grid has a z of 0, and so no blocks"
+        if config and not reason and prod(config.block) > (most := self._launch_bounds()):
+            reason = (
+                f"its __launch_bounds__ allow {most} threads, and a block has {prod(config.block)}"
+            )
         for parameter in (each for each in self.roles.parameters if each.is_map):
             if spec := encoded_map(self.host, parameter, Pointer("a"), self.shape):
                 rule = encoding_error(spec, 0)
@@ -81,7 +88,11 @@ class HostChecks:
     def uncleared_output(self) -> Finding | None:
         """For a kernel that adds to C: the fault, if the program never sets C."""
         buffer = self.pointers["c"].buffer
-        if not buffer or buffer.space == "caller" or self._writes("c") or not self._writes("a"):
+        if not buffer or buffer.space == "caller" or not self._writes("a"):
+            return None
+        if kinds := {use.kind for use in self._writes("c")}:
+            if kinds.isdisjoint({"memset", "copy in"}):
+                self.caveats.append(f"that the program clears {self._name('c')} first")
             return None
         message = f"The kernel adds to {self._name('c')}, which the program never sets."
         cause = "newly allocated memory may hold anything. Clear it with cudaMemset first."
@@ -100,6 +111,12 @@ class HostChecks:
     def _ragged(self) -> tuple[int, int, int] | None:
         m, n, k = self.shape
         return self._substituted and self.kernel.shape_rule.fit((m + 1, n + 1, k + 1))
+
+    def _launch_bounds(self) -> int:
+        """The most threads that the kernel is compiled for."""
+        program = self.kernel.program(self.kernel.own_size, dict(self.target.tiles))
+        ptx = build.ptx(program, self.target.arch)
+        return load_executable(ptx.text, ptx.symbol).code.max_threads
 
     def _missing_opt_in(self, dynamic: int) -> str | None:
         program = source_lines.main_launch(self.target, self.target.tile_shape).program
