@@ -49,6 +49,7 @@ class Constants(NamedTuple):
     restart: float  # more if the cluster divides K, because each tile then has a new block
     result_box: float  # for each box of 128 bytes in a row of the tile
     store_byte: float  # for each byte of the tile
+    plain_stores: float  # more if the threads store it themselves, and must wait for that
     transposing_factor: float  # how many times as long the stores take if they transpose
     plain_store_factor: float  # the same without TMA
     partial_store_factor: float  # the same for the partial sums of a second kernel
@@ -176,6 +177,7 @@ def nanoseconds(
     summing = (t.deep > 1) * (c.cluster_sum + c.received_sum * received)
     restarting = summing + (t.deep > 1) * c.restart / (1 + t.half_sm)
     storing = c.result_box * ceil(t.bn * result_size, ROW_BYTES) + c.store_byte * stored
+    storing = storing + c.plain_stores * ~by_tma
     blocks = blocks + (waves - 1) * (c.next_tile + storing + restarting)
     if p.epilogue.activation not in (None, "relu"):
         hidden = _HIDDEN_SHARE * (waves - 1) * (t.bm == 128) * (1 - t.light)

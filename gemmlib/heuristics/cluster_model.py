@@ -57,7 +57,9 @@ class ClusterModel(CostModel):
     def variants(self) -> list[Variant]:
         p = self.problem_as_read
         shapeless = Problem.dense(1, 1, 1, p.dtype, orders=(p.a.order, p.b.order, "row"))
-        return _variants(type(self)(self.entry, shapeless, self.arch))
+        found = _variants(type(self)(self.entry, shapeless, self.arch))
+        # While a copy still runs, blocks of half an SM land in pairs wherever there is room.
+        return found if p == self.problem else [v for v in found if not v.features.half_sm]
 
     def wanted_splits(self, tiles: ClusterTiles, count: Numbers) -> Numbers:
         return np.floor(tiles.resident * np.array(self.blocks_per_sm).reshape(-1, 1, 1) / count)

@@ -1,6 +1,5 @@
 """The speeds that `gemmlib table --measure` found for a table entry's options on one GPU model."""
 
-from collections.abc import Iterable
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -14,22 +13,29 @@ def _path(device: str, entry: TableEntry) -> Path:
     return paths.data_dir() / "table" / files.slug(device) / name
 
 
-def _tile_sets(options: Iterable[TileOption]) -> list[str]:
-    return sorted(str(sorted(option.tiles.items())) for option in options)
-
-
 def save(device: str, entry: TableEntry, options: list[TileOption]) -> None:
     files.write(_path(device, entry), {"options": [asdict(option) for option in options]})
 
 
 def load(device: str, entry: TableEntry) -> TableEntry | None:
-    """The entry as measured on this GPU, unless it has since gained or lost an option."""
+    """The entry as measured on this GPU, if it has been.
+
+    An option that the entry has gained since takes the speed of the measured one that it is most
+    like in the shipped table.
+    """
     path = _path(device, entry)
     if not path.exists():
         return None
     stored = files.read(path, "options")["options"]
     with files.parsing(path):
-        options = tuple(TileOption(dict(each["tiles"]), float(each["speed"])) for each in stored)
-    if _tile_sets(options) != _tile_sets(entry.options):
+        speeds = {frozenset(each["tiles"].items()): float(each["speed"]) for each in stored}
+    measured = [o for o in entry.options if frozenset(o.tiles.items()) in speeds]
+    if not measured:
         return None
-    return replace(entry, options=options, measured_on=device)
+
+    def as_measured(option: TileOption) -> TileOption:
+        nearest = min(measured, key=lambda o: (o is not option, abs(o.speed - option.speed)))
+        return replace(option, speed=speeds[frozenset(nearest.tiles.items())])
+
+    options = sorted(map(as_measured, entry.options), key=lambda option: -option.speed)
+    return replace(entry, options=tuple(options), measured_on=device)

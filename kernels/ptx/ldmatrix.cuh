@@ -1,5 +1,5 @@
-// ldmatrix and stmatrix: between shared memory and the registers in which tensor cores keep their
-// fragments. Both move 8 × 8 matrices of 16-bit values, whose rows are 16-byte chunks.
+// Moves between shared memory and the registers in which tensor cores keep their fragments. They
+// take 8 × 8 matrices of 16-bit values, whose rows are 16-byte chunks.
 #pragma once
 
 // region: ldmatrix

@@ -105,7 +105,16 @@ def test_a_gpus_own_speeds_replace_the_shipped_ones():
     choice = make_choice(problem, H100, "GPU X")
     assert choice.measured_on == "GPU X" and last.tiles.items() <= choice.tiles.items()
     assert make_choice(problem, H100, "GPU Y") == make_choice(problem, H100)
-    assert table_speeds.load("GPU X", replace(entry, options=tuple(others))) is None
+
+
+def test_stored_speeds_outlive_a_change_of_the_options():
+    kept, lost, gained = (TileOption({"bm": bm}, bm / 100) for bm in (100, 50, 90))
+    entry = replace(table.entries()[0], options=(kept, gained))
+    table_speeds.save("GPU X", entry, [replace(lost, speed=1), replace(kept, speed=0.3)])
+    assert table_speeds.load("GPU X", entry).options == (
+        TileOption(kept.tiles, 0.3), TileOption(gained.tiles, 0.3),
+    )  # fmt: skip
+    assert table_speeds.load("GPU X", replace(entry, options=(gained,))) is None
 
 
 def test_the_command_shows_the_table_and_a_choice(capsys):

@@ -55,4 +55,5 @@ def test_each_call_passes_its_own_addresses_scalars_and_stream(name, calls):
             for each in launch.args
         ]
         prepared.queue(addresses, alpha, beta, stream)
-        assert seen.pop() == (expected, stream, launch.grid[0], launch.dependent)
+        attributes = launch.dependent + bool(launch.cluster)
+        assert seen.pop() == (expected, stream, launch.grid[0], attributes)

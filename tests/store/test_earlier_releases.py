@@ -29,8 +29,11 @@ def test_tuned_tiles(released_data):
 
 
 def test_a_measured_table(released_data):
-    choice = make_choice(Problem.dense(4096, 4096, 4096, "float16"), H100, "Some GPU")
-    assert (choice.measured_on, choice.tiles["bn"]) == ("Some GPU", 64)
+    """On this GPU the smallest tiles were the fastest."""
+    square = Problem.dense(4096, 4096, 4096, "float16")
+    choice = make_choice(square, H100, "Some GPU")
+    assert (choice.measured_on, choice.tiles["bm"]) == ("Some GPU", 64) and choice.tiles["bn"] < 96
+    assert make_choice(square, H100, "Another GPU").tiles["bn"] == 256
 
 
 @pytest.mark.parametrize("bits", [4, 8])
