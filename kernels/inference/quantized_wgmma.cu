@@ -143,7 +143,9 @@ quantized_wgmma(const __grid_constant__ TensorMap a_map, const __grid_constant__
     }
     pipeline.init(Stage::STRIPS);
 
-    const int warpgroup = warpgroup_index(), warp = threadIdx.x / 32;
+    // The shuffle tells the compiler that all lanes agree, which saves small tiles some registers.
+    const int warp = BM > 64 ? threadIdx.x / 32 : __shfl_sync(~0u, threadIdx.x / 32, 0);
+    const int warpgroup = warpgroup_index();
     PipelineState<STAGES> state;  // goes on from one tile of C to the next
 
     if (warpgroup == CONSUMERS) {
