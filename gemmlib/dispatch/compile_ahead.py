@@ -3,7 +3,7 @@
 from contextlib import suppress
 from functools import lru_cache
 
-from gemmlib.compiler import build
+from gemmlib.compiler import batch, build
 from gemmlib.core.problem import Problem
 from gemmlib.dispatch.backends import Backend
 from gemmlib.dispatch.token_counts import covering_programs, programs_for, with_tokens
@@ -11,7 +11,6 @@ from gemmlib.gpu.device import current_device
 from gemmlib.heuristics.shortlist import token_axis
 
 _ENOUGH_COUNTS = 2  # not counting 1, so that generating text from one prompt starts nothing
-_LIKELY_COUNTS = range(32, 2049, 32)
 
 
 @lru_cache(maxsize=1024)
@@ -29,7 +28,6 @@ def compile_ahead(problem: Problem, backend: Backend) -> None:
         if len(seen) == _ENOUGH_COUNTS:
             arch, name, chip = backend.arch, backend.gpu_name, current_device().chip
             with suppress(ValueError):  # some number of tokens is too large for this epilogue
-                # The likeliest programs compile while the full list is being drawn up.
-                for count in (tokens, *_LIKELY_COUNTS):
-                    build.prebuild(programs_for(with_tokens(layer, count), arch, name), arch, chip)
-                build.prebuild(covering_programs(layer, arch, name), arch, chip)
+                # This product's own programs compile while the others are being listed.
+                build.prebuild(own := programs_for(problem, arch, name), arch, chip)
+                batch.prebuild(covering_programs(layer, arch, name) - own, arch, chip)
