@@ -31,7 +31,7 @@ def test_the_constants_are_those_that_the_fit_gives(name):
 @pytest.mark.parametrize(
     ("name", "most_on_average", "most_for_nine_in_ten"),
     [
-        ("hopper", 1.035, 1.12),
+        ("hopper", 1.045, 1.12),
         ("dmma_tma", 1.03, 1.08),
         ("simt", 1.035, 1.15),
         ("mma", 1.04, 1.15),

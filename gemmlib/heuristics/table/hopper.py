@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
+import numpy as np
+
 from gemmlib.core.arch import Arch
 from gemmlib.core.kernel import Kernel
 from gemmlib.core.mma_instructions import instruction_for, k_major_only
@@ -18,6 +20,7 @@ from gemmlib.heuristics.cluster_cost import Constants
 from gemmlib.heuristics.cluster_model import ClusterModel, Launches
 from gemmlib.heuristics.cost_model import Numbers
 from gemmlib.heuristics.fitted import constants_of
+from gemmlib.heuristics.shortlist import BUCKET_ENDS
 from gemmlib.heuristics.table_entry import Selection, TableEntry, TileOption
 
 CONSTANTS = Constants(**constants_of("hopper"))
@@ -73,7 +76,8 @@ OPTIONS = tuple(
 
 def suits_wgmma(p: Problem, m: Numbers, k: Numbers) -> Numbers:
     """Whether wgmma is faster than mma.sync for `p`, with the given m and k in place of its own."""
-    suits = m * p.n * k >= _TINY
+    # One token reads all the weights, so it takes as long as the several of the first bucket.
+    suits = np.maximum(m, BUCKET_ENDS[0]) * float(p.n) * np.maximum(k, BUCKET_ENDS[0]) >= _TINY
     if p.precision == "tf32":
         for k_major, uses in ((p.a_k_major, p.n), (p.b_k_major, m)):
             suits = suits & (k_major | (uses >= _MIN_USES_OF_A_COPY) & (k >= _MIN_K_FOR_A_COPY))

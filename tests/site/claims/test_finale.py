@@ -1,6 +1,8 @@
 import re
+from statistics import geometric_mean, mean
 
 from gemmlib.book.pictures.all_kernels import speed_bars
+from gemmlib.measure.studies.random_shapes import KINDS
 from tests.site.claims.recorded import bars, claim, rows
 
 
@@ -19,7 +21,7 @@ def test_steps_that_gained_nothing():
         assert speed[name] < 1.03 * max(speed[n] for n in names[: names.index(name)])
 
 
-@claim("by a few percent at most: middling squares, and large shapes whose rows are not aligned")
+@claim("a few percent at most: middling squares, and large shapes whose rows are not aligned")
 def test_fp32_losses():
     speed = bars("suite")
     losses = {shape for shape, ratio in speed.items() if ratio < 0.995}
@@ -27,26 +29,29 @@ def test_fp32_losses():
     assert min(speed.values()) > 0.94
 
 
-@claim("**Some middling FP16 products**, such as a few hundred rows or 1024³, by up to a tenth")
-def test_middling_fp16():
-    speed = bars("layer_suite") | bars("middle_shapes")
-    assert 0.89 < min(speed.values()) < 0.96 and speed["1024×1024×1024"] < 0.99
+@claim("we are ahead on average in every type", "**Up to one random shape in six**")
+def test_random_shapes():
+    assert all(geometric_mean(bars(study).values()) > 1 for study in KINDS)
+    single = (list(bars(study).values()) for study in KINDS if "batches" not in study)
+    assert 1 / 7 < max(mean(ratio < 1 for ratio in ratios) for ratios in single) <= 1 / 6
 
 
-@claim(
-    "FP64 by up to an eighth on middling ones", "**Some batches of odd size**, by up to an eighth"
-)
-def test_the_largest_losses():
-    assert all(
-        0.85 < min(bars(study).values()) < 0.92 for study in ("float64_shapes", "batches_fp32")
-    )
+@claim("in 16 bits by at most 15%", "**FP32 with a very narrow C**, by up to a quarter")
+def test_the_worst_random_shapes():
+    assert 0.845 < min(*bars("random_fp16").values(), *bars("random_bf16").values()) < 0.9
+    worst = min(rows("random_fp32"), key=lambda row: row["vs_cublas"])
+    assert worst["n"] <= 32 and 0.75 < worst["vs_cublas"] < 0.82
 
 
-@claim("**FP64 and int8**, by a few percent", "**TF32 with a row-major B**, by a tenth or so")
+@claim("**Some batches of odd size**, by up to an eighth")
+def test_odd_batches():
+    assert 0.85 < min(bars("batches_fp32").values()) < 0.92
+
+
+@claim("**int8**, by a few percent", "**TF32 with a row-major B**, by a tenth or so")
 def test_other_types():
     speed = bars("every_type")
-    assert all(0.93 < speed[name] < 1 for name in ("FP64", "int8"))
-    assert 0.86 < speed["TF32, row-major B"] < 0.94
+    assert 0.93 < speed["int8"] < 1 and 0.86 < speed["TF32, row-major B"] < 0.94
 
 
 @claim("against one baseline")

@@ -34,11 +34,11 @@ def test_the_drift_on_normal_numbers():
 
 
 @claim(
-    "promotion costs about a tenth",
+    "promotion costs about 6%",
     "level with cuBLASLt, and 1.8 times as fast as cuBLAS in FP16",
 )
 def test_the_speed():
     _, promoted, inside, cublas = bars("float8_speed").values()
-    assert 0.86 < promoted / inside < 0.94 and 0.96 < promoted / cublas < 1.04
+    assert 0.92 < promoted / inside < 0.96 and 0.96 < promoted / cublas < 1.04
     assert 1.72 < promoted < 1.88
     assert len(set(bars("float8_speed", "cublas_gflops").values())) == 1

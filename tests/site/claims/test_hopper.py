@@ -3,20 +3,20 @@ from tests.site.claims.recorded import Sweep, bars, claim
 plain = Sweep("persistent_plain")
 
 
-@claim("the two largest products run just as fast as they did in `warp_roles`")
+@claim("the two largest products run no faster than they did in `warp_roles`")
 def test_staying_alone_gains_nothing():
     for size in plain.sizes[-2:]:
         ratio = plain.speed(size, group=1, stages=3) / plain.earlier("warp_roles", size)
-        assert 0.98 < ratio < 1.02
+        assert 0.93 < ratio < 1.02
 
 
-@claim("about 7% faster than rows with three stages, and nearly a fifth faster with four")
+@claim("about a seventh faster than rows, with three stages or with four")
 def test_bands():
     three, four = (
         plain.speed(8192, group=16, stages=stages) / plain.speed(8192, group=1, stages=stages)
         for stages in (3, 4)
     )
-    assert 1.05 < three < 1.09 and 1.16 < four < 1.21
+    assert 1.11 < three < 1.17 and 1.11 < four < 1.17
 
 
 @claim(
@@ -31,17 +31,17 @@ def test_late_stores():
     assert 1 < steps["persistent"] < 1.1
 
 
-@claim("`hopper` and `persistent` are level")
+@claim("`hopper` and `persistent` are within a few percent")
 def test_clusters_on_whole_tiles():
     steps, finale = bars("hopper_steps"), bars("every_kernel")
-    assert 0.98 < steps["hopper"] / steps["persistent"] < 1.02
+    assert 0.98 < steps["hopper"] / steps["persistent"] < 1.04
     assert 0.98 < finale["hopper, FP16"] / finale["persistent, FP16"] < 1.02
 
 
-@claim("At 3000³, whose boxes straddle cache lines, they gain about a third")
+@claim("At 3000³, whose boxes straddle cache lines, they gain about a quarter")
 def test_clusters_under_strain():
     hopper = Sweep("hopper")
-    assert 1.27 < hopper.speed(3000, cluster=2) / hopper.speed(3000, cluster=1) < 1.4
+    assert 1.2 < hopper.speed(3000, cluster=2) / hopper.speed(3000, cluster=1) < 1.3
 
 
 @claim("That saves about a microsecond")

@@ -6,19 +6,19 @@ def gain(way, tokens):
     return theirs["seconds"] / ours["seconds"]
 
 
-@claim("in 16 bits we are level with PyTorch, or a few percent ahead")
+@claim("in 16 bits we are 3 to 7% ahead of PyTorch")
 def test_16_bits():
-    assert all(0.98 < gain("16 bits", tokens) < 1.07 for tokens in (1, 16, 2048))
+    assert all(1.025 < gain("16 bits", tokens) < 1.075 for tokens in (1, 16, 2048))
 
 
 @claim(
     "4 bits are over three times as fast",
-    "they gain nothing over 16 bits, and FP8 is 1.7 times as fast",
+    "they gain nothing over 16 bits, and FP8 is 1.8 times as fast",
 )
 def test_the_predictions():
     assert gain("4 bits", 1) > 3 > gain("FP8", 1)
     assert gain("4 bits", 2048) < 1.03 * gain("16 bits", 2048)
-    assert round(gain("FP8", 2048), 1) == 1.7
+    assert round(gain("FP8", 2048), 1) == 1.8
 
 
 @claim("each product's output moves by about 4% in FP8, and by 12% in 4 bits")

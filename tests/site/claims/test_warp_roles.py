@@ -37,5 +37,5 @@ def test_the_dip():
 @claim("The cause is the order in which the blocks take their tiles of C")
 def test_no_dip_in_bands():
     later = Sweep("persistent_plain")
-    assert later.speed(8192, stages=4, group=1) < 0.95 * later.speed(8192, stages=3, group=1)
-    assert later.speed(8192, stages=4) > 0.98 * later.speed(8192, stages=3)
+    assert later.speed(8192, stages=4, group=1) < 0.92 * later.speed(8192, stages=4)
+    assert later.speed(8192, stages=4) > 0.97 * later.speed(8192, stages=3)
