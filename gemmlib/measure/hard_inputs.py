@@ -16,7 +16,6 @@ KINDS = {
     "opposed, positive": "the same, with no negative values",
     "not finite": "normal, with one Inf in A and one NaN in B",
 }
-FALLING_BACK = ("opposed", "opposed, positive", "not finite")
 
 
 def operands(kind: str, m: int, n: int, k: int, xp: Any, seed: int = 0) -> tuple[Any, Any]:

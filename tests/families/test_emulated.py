@@ -13,13 +13,14 @@ from gemmlib.dispatch.backends import select_backend, target_arch
 from gemmlib.dispatch.choice import from_table, make_choice
 from gemmlib.families.emulated import EMULATED_FP32
 from gemmlib.heuristics.table_entry import MAX_WORKSPACE_BYTES
-from gemmlib.measure.hard_inputs import FALLING_BACK, KINDS, operands, worst_error
+from gemmlib.measure.hard_inputs import KINDS, operands, worst_error
 from tests.dispatch.views import VIEWS, embedded
 from tests.families.aligned_views import on_host
 from tests.products import assert_product, check_gemm, matrix
 
 TILES = {"bm": 64, "bn": 64}
 SMALL = {"kernel": "emulated_fp32", "precision": "emulated", **TILES}
+FALLING_BACK = ("opposed", "opposed, positive", "not finite")
 FINITE = [kind for kind in KINDS if kind != "not finite"]
 M, N, K = 35, 41, 203  # one shape for most tests, so that they share compiled kernels
 FLOOR = 2.0**-20

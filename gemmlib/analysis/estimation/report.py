@@ -7,7 +7,6 @@ from typing import NamedTuple
 from gemmlib.core.tiles import Tiles, format_tiles
 
 RESOURCES = ("instruction issue", "arithmetic", "shared memory", "L1 cache", "L2 cache", "DRAM")
-LIMITS = (*RESOURCES, "waits", "idle SMs")
 _BAR_WIDTH = 30
 
 

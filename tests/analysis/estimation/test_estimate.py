@@ -7,7 +7,7 @@ import pytest
 
 import gemmlib
 from gemmlib.analysis.estimation.gpus import find_gpu
-from gemmlib.analysis.estimation.report import LIMITS
+from gemmlib.analysis.estimation.report import RESOURCES
 from gemmlib.cli import bench, main
 from tests.learners import PLAIN, TILED, WHOLE_PROGRAM, changed, learner, line_of
 
@@ -21,7 +21,7 @@ def test_the_report_says_that_it_is_an_estimate_and_names_the_limit_its_line_and
     result = gemmlib.estimate(learner(TILED), *SQUARE)
     assert result.low < result.gflops < result.high
     assert result.seconds == pytest.approx(2 * 1024**3 / result.gflops / 1e9)
-    assert tuple(result.shares) == LIMITS
+    assert tuple(result.shares) == (*RESOURCES, "waits", "idle SMs")
     assert (result.limit, result.chapter) == ("shared memory", "blocktile_1d")
     assert result.lines[0].line == line_of(TILED, "sum += as")
     assert "Estimate for the H100 at 1024 × 1024 × 1024, not a measurement" in repr(result)
