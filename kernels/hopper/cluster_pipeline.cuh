@@ -41,7 +41,7 @@ __device__ auto block_work(const Scheduler& scheduler, unsigned number) {
 
 // A or B. TMA fills what lies outside a matrix with zeros, but several times as slowly as it copies.
 // Those rows of A or columns of B only feed outputs that are never stored, so we avoid asking for them.
-struct Operand {
+struct TmaInput {
     const TensorMap &map, &edge_map;  // if K-major, the second has a box that ends with the matrix
     int size;  // m or n
 };
@@ -49,12 +49,12 @@ struct Operand {
 // This block's share of a tile of A or B. In shared memory the tile has ROWS rows of 128 bytes.
 template <int ROWS, int BK, bool K_MAJOR>
 struct TileShare {
-    const Operand& operand;
+    const TmaInput& operand;
     int rows, begin, edge_rows;
     unsigned ranks = 0;  // a bit for each block that needs the tile
 
     // It is number `index` of `blocks`, whose ranks are `step` apart.
-    __device__ TileShare(const Operand& operand, unsigned index, unsigned blocks, unsigned first_rank,
+    __device__ TileShare(const TmaInput& operand, unsigned index, unsigned blocks, unsigned first_rank,
                          unsigned step)
         : operand(operand), rows(ROWS / blocks), begin(index * rows),
           edge_rows(unsigned(operand.size - 1) % rows + 1) {
@@ -139,7 +139,7 @@ struct ClusterPipeline {
     // The whole work of the producer's warps. A thread needs about 50 ns to start a copy, which is
     // long beside a small tile's k-tile. So one thread fetches A, and one of another warp fetches B.
     template <typename Scheduler>
-    __device__ void produce(const Operand& a, const Operand& b, const Scheduler& scheduler) const {
+    __device__ void produce(const TmaInput& a, const TmaInput& b, const Scheduler& scheduler) const {
         const unsigned warp = __shfl_sync(~0u, threadIdx.x / 32 % 4, 0);
         if (warp == 0) fetch<true, BM, A_K_MAJOR>(a, scheduler);
         else if (warp == 1) fetch<false, B_ROWS, B_K_MAJOR>(b, scheduler);
@@ -147,7 +147,7 @@ struct ClusterPipeline {
     }
 
     template <bool IS_A, int ROWS, bool K_MAJOR, typename Scheduler>
-    __device__ void fetch(const Operand& operand, const Scheduler& scheduler) const {
+    __device__ void fetch(const TmaInput& operand, const Scheduler& scheduler) const {
         if (elect_one()) {
             prefetch_tensor_map(&operand.map);
             if (K_MAJOR) prefetch_tensor_map(&operand.edge_map);

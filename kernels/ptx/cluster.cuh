@@ -2,16 +2,29 @@
 // shape. Clusters follow each other along x only, so in y and z one is as large as the grid.
 #pragma once
 
-#define SPECIAL_REGISTER(function, name)                   \
-    __device__ inline unsigned function() {                \
-        unsigned value;                                    \
-        asm("mov.u32 %0, %%" name ";" : "=r"(value));      \
-        return value;                                      \
-    }
-SPECIAL_REGISTER(cluster_index, "clusterid.x")
-SPECIAL_REGISTER(cluster_count, "nclusterid.x")
-SPECIAL_REGISTER(cluster_dim_x, "cluster_nctaid.x")
-SPECIAL_REGISTER(cluster_block_x, "cluster_ctaid.x")
+__device__ inline unsigned cluster_index() {
+    unsigned value;
+    asm("mov.u32 %0, %%clusterid.x;" : "=r"(value));
+    return value;
+}
+
+__device__ inline unsigned cluster_count() {
+    unsigned value;
+    asm("mov.u32 %0, %%nclusterid.x;" : "=r"(value));
+    return value;
+}
+
+__device__ inline unsigned cluster_dim_x() {
+    unsigned value;
+    asm("mov.u32 %0, %%cluster_nctaid.x;" : "=r"(value));
+    return value;
+}
+
+__device__ inline unsigned cluster_block_x() {
+    unsigned value;
+    asm("mov.u32 %0, %%cluster_ctaid.x;" : "=r"(value));
+    return value;
+}
 
 __device__ inline uint3 cluster_shape() { return {cluster_dim_x(), gridDim.y, gridDim.z}; }
 

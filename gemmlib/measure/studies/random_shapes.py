@@ -17,6 +17,8 @@ KINDS = {
     "random_tf32": ("TF32", "float32", "tf32", 48),
     "random_fp32": ("FP32", "float32", "ieee", 48),
     "random_fp64": ("FP64", "float64", "ieee", 48),
+    "random_batches_fp16": ("FP16 batches", "float16", "ieee", 48),
+    "random_batches_fp64": ("FP64 batches", "float64", "ieee", 24),
 }
 
 

@@ -43,9 +43,16 @@ def test_the_worst_random_shapes():
     assert worst["n"] <= 32 and 0.75 < worst["vs_cublas"] < 0.82
 
 
-@claim("**Some batches of odd size**, by up to an eighth")
+@claim("**Some batches of odd size**, by up to an eighth", "the random ones loses two fifths")
 def test_odd_batches():
+    assert 0.57 < min(bars("random_batches_fp16").values()) < 0.63
     assert 0.85 < min(bars("batches_fp32").values()) < 0.92
+
+
+@claim("With a very short K, TF32 can lose up to a sixth")
+def test_short_tf32():
+    worst = min(rows("random_tf32"), key=lambda row: row["vs_cublas"])
+    assert worst["k"] <= 128 and 0.81 < worst["vs_cublas"] < 0.86
 
 
 @claim("**int8**, by a few percent", "**TF32 with a row-major B**, by a tenth or so")
