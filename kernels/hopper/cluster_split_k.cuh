@@ -17,10 +17,7 @@ __device__ bool sum_over_cluster(Acc (&acc)[COUNT], const Pipeline& pipeline) {
     Mbarrier& landed = pipeline.barriers.partial_sums[warp];
     auto* inbox = reinterpret_cast<Chunk(*)[CHUNKS][32]>(pipeline.first_stage);
     inbox += slices.quotient(warp) * (blocks - 1);
-    if (owner == at.z && lane == 0) {
-        mbarrier_init(landed, 1);
-        mbarrier_arrive_expect_tx(landed, (blocks - 1) * sizeof(*inbox));
-    }
+    if (owner == at.z && lane == 0) mbarrier_init(landed, 1);
     __syncwarp();
     cluster_sync_relaxed();  // wait until no block reads its stages any more
 
@@ -35,6 +32,8 @@ __device__ bool sum_over_cluster(Acc (&acc)[COUNT], const Pipeline& pipeline) {
         }
         return false;
     }
+    // Sums may have landed already. The phase cannot end before this arrival.
+    if (lane == 0) mbarrier_arrive_expect_tx(landed, (blocks - 1) * sizeof(*inbox));
     mbarrier_wait(landed, 0);
 #pragma unroll 1
     for (unsigned other = 0; other < blocks - 1; ++other) {
