@@ -47,6 +47,7 @@ class Constants(NamedTuple):
     straddling_sector: float  # more again if it begins in the middle of a sector
     cached_byte: float  # of A and B, when it is first read
     dram_byte: float  # more if it comes from DRAM
+    idle_sms: float  # the share by which that grows as SMs stay idle, and so ask for less at once
     result_byte: float  # to write a byte of C to the L2 cache
     straddling_result: float  # more, as bytes, for each row of a tile that shares a cache line
     dram_result_byte: float  # to write it on to DRAM
@@ -252,7 +253,8 @@ def _memory_times(c: Constants, p: Problem, t: ClusterTiles, g: _Grid) -> tuple[
     merging = c.merging * (g.size == 1) * (1 - t.half_sm)
     a_sent, b_sent = (count / np.minimum(count, BAND) ** merging for count in (g.across, g.down))
     sending = p.matrices * g.k_tiles * (a_sent * g.a.l2_time + b_sent * g.b.l2_time)
-    first_reads = g.operand_bytes * (c.cached_byte + c.dram_byte * g.cold)
+    dram_byte = c.dram_byte * (1 + c.idle_sms * (1 - g.busy))
+    first_reads = g.operand_bytes * (c.cached_byte + dram_byte * g.cold)
     result_size = DTYPES[p.out_dtype].itemsize
     row_bytes: Numbers = np.where(t.swapped, t.bm, t.bn) * result_size
     straddles = (row_bytes % ROW_BYTES > 0) | (p.n * result_size % ROW_BYTES > 0)
