@@ -194,19 +194,29 @@ __global__ void count_wrong(int m, int n, int k, double alpha, const Element* a,
     if (!(fabs(double(c[i]) - exact) <= bound)) atomicAdd(wrong, 1);  // NaN is wrong too
 }
 
-// The median time of `work`, in seconds. All rounds are queued at once, so the GPU never idles.
+// The median time of `work`, in seconds. Its calls are captured in a CUDA graph and replayed, since
+// launching a short kernel from the host can take longer than running it.
 template <typename Work>
 double median_seconds(Work work) {
     constexpr int WARM_UP = 3, ROUNDS = 15;
+    const cudaStream_t stream = cudaStreamPerThread;
     cudaEvent_t events[ROUNDS + 1];
     for (cudaEvent_t& event : events) CHECK(cudaEventCreate(&event));
     const auto median = [&](int rounds, int calls) {
-        CHECK(cudaEventRecord(events[0]));
-        for (int i = 1; i <= rounds; ++i) {
-            for (int call = 0; call < calls; ++call) work();
-            CHECK(cudaEventRecord(events[i]));
+        cudaGraph_t graph;
+        cudaGraphExec_t replay;
+        CHECK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+        for (int call = 0; call < calls; ++call) work(stream);
+        CHECK(cudaStreamEndCapture(stream, &graph));
+        CHECK(cudaGraphInstantiateWithFlags(&replay, graph, 0));
+        CHECK(cudaEventRecord(events[0], stream));
+        for (int i = 1; i <= rounds; ++i) {  // all are queued at once, so the GPU never idles
+            CHECK(cudaGraphLaunch(replay, stream));
+            CHECK(cudaEventRecord(events[i], stream));
         }
-        CHECK(cudaDeviceSynchronize());
+        CHECK(cudaStreamSynchronize(stream));
+        CHECK(cudaGraphExecDestroy(replay));
+        CHECK(cudaGraphDestroy(graph));
         float milliseconds[ROUNDS];
         for (int i = 0; i < rounds; ++i) {
             CHECK(cudaEventElapsedTime(&milliseconds[i], events[i], events[i + 1]));
@@ -215,7 +225,7 @@ double median_seconds(Work work) {
         return milliseconds[rounds / 2] / 1e3 / calls;
     };
     // An event takes microseconds itself, so short work is repeated between two of them.
-    return median(ROUNDS, 1 + int(300e-6 / std::max(median(WARM_UP, 1), 1e-6)));
+    return median(ROUNDS, 1 + int(500e-6 / std::max(median(WARM_UP, 1), 1e-6)));
 }
 
 // Exits with 0 if the result is right, 1 if it is wrong, and 2 on an error.
@@ -257,7 +267,8 @@ int main(int argc, char** argv) {
         return 1;
     }
 
-    const double seconds = median_seconds([&] { CHECK(gemm(m, n, k, 1, a, b, 0, c)); });
+    const double seconds = median_seconds(
+        [&](cudaStream_t stream) { CHECK(gemm(m, n, k, 1, a, b, 0, c, stream)); });
     printf("%d x %d x %d: all %zu outputs are right; %.1f GFLOP/s on %s\n", m, n, k, outputs,
            2.0 * outputs * k / seconds / 1e9, gpu.name);
 }
