@@ -29,16 +29,16 @@ def test_fp32_losses():
     assert min(speed.values()) > 0.94
 
 
-@claim("we are ahead on average in every type", "**Up to one random shape in six**")
+@claim("we are ahead on average in every type", "**Up to one random shape in five**")
 def test_random_shapes():
     assert all(geometric_mean(bars(study).values()) > 1 for study in KINDS)
     single = (list(bars(study).values()) for study in KINDS if "batches" not in study)
-    assert 1 / 7 < max(mean(ratio < 1 for ratio in ratios) for ratios in single) <= 1 / 6
+    assert 1 / 6 < max(mean(ratio < 1 for ratio in ratios) for ratios in single) <= 1 / 5
 
 
-@claim("in 16 bits by at most a tenth", "**FP32 with a very narrow C**, by up to a quarter")
+@claim("in 16 bits by at most an eighth", "**FP32 with a very narrow C**, by up to a quarter")
 def test_the_worst_random_shapes():
-    assert 0.895 < min(*bars("random_fp16").values(), *bars("random_bf16").values()) < 0.92
+    assert 0.875 < min(*bars("random_fp16").values(), *bars("random_bf16").values()) < 0.9
     worst = min(rows("random_fp32"), key=lambda row: row["vs_cublas"])
     assert worst["n"] <= 32 and 0.75 < worst["vs_cublas"] < 0.82
 
@@ -49,10 +49,10 @@ def test_odd_batches():
     assert 0.85 < min(bars("batches_fp32").values()) < 0.92
 
 
-@claim("With other work between a transformer's products, we range from 5% behind to 9% ahead")
+@claim("With other work between a transformer's products, we range from 4% behind to 8% ahead")
 def test_products_among_other_work():
     ratios = [row["vs_cublas"] for row in rows("layer_sequences", label="an elementwise kernel")]
-    assert (round(min(ratios), 2), round(max(ratios), 2)) == (0.95, 1.09)
+    assert (round(min(ratios), 2), round(max(ratios), 2)) == (0.96, 1.08)
 
 
 @claim("With a very short K, TF32 can lose up to a sixth")
