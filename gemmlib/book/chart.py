@@ -120,11 +120,16 @@ class Chart(Canvas):
 
 
 def bar_chart(
-    items: Sequence[tuple[str, float, str]], alt: str, *, mark: tuple[float, str] | None = None
+    items: Sequence[tuple[str, float, str]],
+    alt: str,
+    *,
+    mark: tuple[float, str] | None = None,
+    colors: Sequence[str] = (svg.BLUE,),
 ) -> Canvas:
     """A horizontal bar for each (label, value, text beside it).
 
     A label may have a second line. `mark` is the (value, label) of a dashed line across the bars.
+    The bars take `colors` in turn.
     """
     labels = [label.split("\n") for label, _, _ in items]
     row_height = 32 if any(lines[1:] for lines in labels) else 20
@@ -142,6 +147,7 @@ def bar_chart(
         for number, line in enumerate(lines):
             line_y = y + 12 * number - 6 * (len(lines) - 1)
             canvas.text(left - 5, line_y, line, anchor="end", size=10 if number else 11)
-        canvas.rect(left, y - 7, max(value * scale, 1), 14, svg.BLUE, opacity=0.8)
+        color = colors[index % len(colors)]
+        canvas.rect(left, y - 7, max(value * scale, 1), 14, color, opacity=0.8)
         canvas.text(svg.WIDTH - 2, y, text, anchor="end", size=11)
     return canvas

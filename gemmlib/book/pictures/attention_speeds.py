@@ -13,12 +13,11 @@ def draw(head_size: int, mask: str) -> Drawing:
         for row in rows
     ]
     alt = "; ".join(f"{row['label']}: {row['gflops']:,.0f} GFLOP/s" for row in rows)
-    errors = [row["error"] for row in rows]
     note = (
         f"GFLOP/s and time in FP16, on 4 × 16 heads of {rows[0]['tokens']:,} tokens. All the "
         "kernels were timed in turns in one run, and the middle half of each one's times lies "
-        f"within {max(row['spread'] for row in rows):.0%}. Their errors against float64 are from "
-        f"{min(errors):.1e} to {max(errors):.1e}."
+        f"within {max(row['spread'] for row in rows):.0%}. Their errors against float64 are at "
+        f"most {max(row['error'] for row in rows):.1e}."
     ) + " Under the mask, half of the operations count." * (mask == "causal")
     return Drawing([bar_chart(items, alt)], note, origin=results.caption)
 

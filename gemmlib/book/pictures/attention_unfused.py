@@ -19,7 +19,8 @@ def draw() -> Drawing:
         )
         for row in rows
     ]
-    bars = bar_chart(items, "; ".join(f"{label}: {text}" for label, _, text in items))
+    alt = "; ".join(f"{label}: {text}" for label, _, text in items)
+    bars = bar_chart(items, alt, colors=svg.SERIES)
     points = [(row["flops"] / row["bytes"], row["flops"] / row["seconds"] / 1e9) for row in rows]
     chart = roofline_chart(*ceilings(measure_or_load("roofline")), points)
     for point, color, radius in zip(points, svg.SERIES, (7, 5, 4), strict=False):

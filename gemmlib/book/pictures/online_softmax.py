@@ -48,7 +48,7 @@ def draw(tile: int) -> Drawing:
         f"    = {acc:.2f}"
     ).replace("-inf", "-∞")
     if tile == 1:
-        note = "Nothing has been added yet. Each weight is exp(score - maximum)."
+        note = "Both sums start at 0. Each weight is exp(score - maximum)."
     elif maximum > old:
         note = "The maximum has risen, so the earlier weights shrink, and both sums with them."
     else:
