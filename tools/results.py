@@ -149,7 +149,10 @@ def _headline() -> str:
     pairs += [["", ""]] * (3 * third - len(pairs))
     cells = [[cell for pair in pairs[line::third] for cell in pair] for line in range(third)]
     table = markdown_table(["kernel", "speed"] * 3, cells)
-    return f"{table}\n\nSpeed over cuBLAS FP32 at {shown[0]['m']}³. {recording.label}."
+    return (
+        f"{table}\n\nSpeed over cuBLAS FP32 at {shown[0]['m']}³, from `every_kernel`. "
+        f"{recording.label}. The figure for `auto` is from `suite`."
+    )
 
 
 def _random_shapes() -> str:
