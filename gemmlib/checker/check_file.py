@@ -11,6 +11,7 @@ from gemmlib.checker.check_kernel import check
 from gemmlib.checker.compile_errors import certain_error
 from gemmlib.checker.finding import Finding
 from gemmlib.checker.inference.interpretation import NotAProduct
+from gemmlib.checker.inference.launch_candidates import GUESSED_LAUNCH
 from gemmlib.checker.inference.options import Options
 from gemmlib.checker.load_file import FileKernel, no_product_error, read_file
 from gemmlib.checker.project_files import in_project
@@ -57,9 +58,7 @@ def check_file(
             reports = _reports(found, whole_tiles)
             if not (first := next(reports, None)):
                 others.append(found.function)
-            elif first.verdict == "not checked" and (
-                again := _in_project(path, found, whole_tiles)
-            ):
+            elif again := _with_more_context(path, found, first, whole_tiles):
                 yield from again
             else:
                 yield from chain([first], reports)
@@ -77,9 +76,37 @@ def _reports(found: FileKernel, whole_tiles: bool) -> Iterator[Report]:
         return
     except (CompileError, ValueError, TypeError) as error:
         parsed = found.launches[0]
-        is_logged = isinstance(error, CompileError) and first_error(error)
-        certain = certain_error(parsed) if is_logged else None
+        was_stopped = isinstance(error, CompileError) and not first_error(error)
+        certain = None if was_stopped else certain_error(parsed)
         yield _error_report(found.function, certain or error, parsed.unit.missing_text)
+
+
+def _with_more_context(
+    path: Path, found: FileKernel, first: Report, whole_tiles: bool
+) -> list[Report]:
+    """Better reports on a kernel that got no verdict, or that failed under a guessed launch."""
+    has_launch = any(each.site for each in found.launches)
+    if first.ok or (first.findings and (has_launch or GUESSED_LAUNCH not in first.guessed)):
+        return []
+    if again := _in_project(path, found, whole_tiles):
+        return again
+    return [] if first.findings else _with_borrowed_launch(found, whole_tiles)
+
+
+def _with_borrowed_launch(found: FileKernel, whole_tiles: bool) -> list[Report]:
+    """The kernel's report under a launch of another kernel, if it passes whole tiles with that."""
+    for parsed in found.borrowed:
+        assert parsed.site
+        said = f"It has no launch, so it ran with that of {parsed.site.kernel}."
+        for report in _reports(replace(found, launches=(parsed,)), whole_tiles):
+            if report.ok or report.right_on:
+                return [_noting(report, said, GUESSED_LAUNCH)]
+    return []
+
+
+def _noting(report: Report, assumed: str, guessed: str) -> Report:
+    guesses = tuple(dict.fromkeys((*report.guessed, guessed)))
+    return replace(report, assumed=(assumed, *report.assumed), guessed=guesses)
 
 
 def _in_project(path: Path, found: FileKernel, whole_tiles: bool) -> list[Report]:
@@ -88,11 +115,7 @@ def _in_project(path: Path, found: FileKernel, whole_tiles: bool) -> list[Report
         for kernel, sentence in in_project(path, found):
             reports = list(_reports(kernel, whole_tiles))
             if any(each.verdict != "not checked" and not each.refused for each in reports):
-                guess = "which files belong to it"
-                return [
-                    replace(x, assumed=(sentence, *x.assumed), guessed=(*x.guessed, guess))
-                    for x in reports
-                ]
+                return [_noting(each, sentence, "which files belong to it") for each in reports]
     return []
 
 

@@ -10,7 +10,6 @@ from gemmlib.checker.batch_check import check_batch
 from gemmlib.checker.finding import UNWRITTEN, shape_text
 from gemmlib.checker.full_size import check_full_size, passes_sample, revealing_depth
 from gemmlib.checker.host_checks import HostChecks
-from gemmlib.checker.inference.interpretation import PARTIAL_SUMS
 from gemmlib.checker.inference.launch_candidates import GUESSED_LAUNCH, LAUNCH_FLAGS
 from gemmlib.checker.performance_advice import performance_advice
 from gemmlib.checker.register_arrays import stray_index
@@ -107,7 +106,7 @@ def _check_user_kernel(target: CheckTarget, kernel: UserKernel, whole_tiles: boo
     target = replace(target, integer_data=is_exact, asserts_refuse=bool(kernel.own_size))
     whole_tiles |= target.asserts_refuse and target.asserts_multiples
     if doubt := _unresolved_doubt(target, kernel):
-        race = PARTIAL_SUMS in doubt and _missing_barrier(target, kernel)
+        race = kernel.provenance.summed_by and _missing_barrier(target, kernel)
         return race or _not_checked(_empty_report(target), doubt)
     report = _with_full_size(check_standard_shapes(target, whole_tiles), target, kernel)
     if report.ok and kernel.roles.has_batch and kernel.host:
@@ -157,9 +156,9 @@ def _missing_barrier(target: CheckTarget, kernel: UserKernel) -> Report | None:
     if not kernel.launch_is_read or kernel.provenance.guessed or target.is_too_large:
         return None
     finding = first_finding(target)
-    if not finding or finding.kind != "race" or "in shared memory" not in finding.message:
+    if not finding or (finding.kind, finding.space) != ("race", "shared"):
         return None
-    caveats = (f"the values in `{kernel.roles['c'].name}`, which {PARTIAL_SUMS}",)
+    caveats = (f"the values in `{kernel.roles['c'].name}`, which may hold partial sums",)
     return replace(_empty_report(target), findings=(finding,), caveats=caveats)
 
 
@@ -202,7 +201,7 @@ def _without_blame_on_guesses(
                 "which its file never does."
             )
             return _not_checked(report, reason)
-    overruns = first.kind == "out_of_bounds" and "in global memory" in first.message
+    overruns = (first.kind, first.space) == ("out_of_bounds", "global")
     if overruns and host and (padded := host.padded_operand()):
         reason = (
             f"line {first.line} goes past the end of a matrix, but the program allocates more for "
@@ -237,6 +236,8 @@ def _with_full_size(report: Report, target: CheckTarget, kernel: UserKernel) -> 
         return report
     if own := kernel.own_size:
         report = _with_size(report, target, own, f"At the program's own size, {shape_text(own)},")
+    elif target.is_too_large and (only := kernel.only_shape):
+        report = _with_size(report, target, only, f"At {shape_text(only)},")
     origins = dependencies(kernel.host.origins if kernel.host else ())
     has_other_sizes = not kernel.only_shape and (not own or any(each.varies for each in origins))
     # The claim that only the edges fail must hold at a large size too.

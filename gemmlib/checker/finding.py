@@ -68,6 +68,8 @@ class Finding:
         other_line: for a race, the line of the earlier access.
         other_code: the text of that line.
         shrunk: whether smaller shapes than `shape` were tried.
+        space: for a faulty access, the memory that it is in: "global", "shared", "local" or
+            "register".
     """
 
     kind: str
@@ -82,6 +84,7 @@ class Finding:
     outputs: OutputMap | None = field(default=None, repr=False, compare=False)
     other_code: str = ""
     shrunk: bool = True
+    space: str | None = None
 
     @property
     def place(self) -> str:

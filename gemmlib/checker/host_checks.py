@@ -150,7 +150,7 @@ class HostChecks:
     def _note_loops(self) -> None:
         given = (self.host.host.passed.get(p) for p, role in self.roles.pairs if role == "given")
         settings = [*self.site.block, *self.site.template_arguments, *self.pointers.values()]
-        settings += filter(None, given)
+        settings += [*filter(None, given), *(self.site.grid if self.kernel.only_shape else ())]
         if any(
             each.varies
             for each in dependencies(settings, self.host.origins)
@@ -194,7 +194,7 @@ class HostChecks:
         names = [self._labels(self.pointers[role]) for role in "abc"]
         count = 3 if _marks(declared) and _marks(names) else 2  # the result may be named otherwise
         wanted, passed = _marks(declared[:count]), _marks(names[:count])
-        if passed == wanted or sorted(passed) != sorted(wanted):
+        if passed in (wanted, "".join(sorted(wanted))) or sorted(passed) != sorted(wanted):
             return
         for buffer in filter(None, (each.buffer for each in self.pointers.values())):
             if (

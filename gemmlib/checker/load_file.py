@@ -24,12 +24,14 @@ from gemmlib.frontend.parsed_kernel import ParsedKernel
 from gemmlib.frontend.parsing import syntax
 from gemmlib.frontend.parsing.device_code import DeviceCode
 from gemmlib.frontend.parsing.embedded import CudaSource, sources_in
+from gemmlib.frontend.parsing.global_matrices import with_matrix_parameters
 from gemmlib.frontend.parsing.translation_unit import Declaration, HeaderSearch, TranslationUnit
 from gemmlib.frontend.tensor_maps import MapOptions
 from gemmlib.frontend.user_kernel import UserKernel
 
 MAX_KERNELS = 32
 _MAX_LAUNCHES, _MAX_SITES = 32, 128  # of one kernel: different launches, and all of them
+_MAX_BORROWED = 3
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class FileKernel:
     Attributes:
         caveats: what its verdict will not cover.
         unread_launch: why it cannot pass, if the file has a launch that was not followed.
+        borrowed: if it has no launch, itself with those of kernels that take the same types.
     """
 
     function: str
@@ -46,6 +49,7 @@ class FileKernel:
     options: Options
     caveats: tuple[str, ...] = ()
     unread_launch: str = ""
+    borrowed: tuple[ParsedKernel, ...] = ()
 
     @cached_property
     def kernels(self) -> list[Kernel]:
@@ -133,15 +137,17 @@ def _parse(source: CudaSource, options: Options, folder: Path | None = None) -> 
     """Unless an architecture is named, a source with Hopper's instructions is read for Hopper."""
     search = HeaderSearch(folder, options.include_dirs, source.headers, options.macros)
 
-    def parsed(arch: str | None) -> TranslationUnit:
+    def parsed(text: str, arch: str | None) -> TranslationUnit:
         return TranslationUnit(
-            source.name, source.text, target_arch(arch), search, None, source.is_python_string
+            source.name, text, target_arch(arch), search, None, source.is_python_string
         )
 
-    unit = parsed(options.arch)
+    unit = parsed(source.text, options.arch)
+    if rewritten := len(unit.kernels) <= MAX_KERNELS and with_matrix_parameters(unit):
+        unit = parsed(rewritten, options.arch)
     features = (hopper_features(DeviceCode(unit, each)) for each in unit.kernels[:MAX_KERNELS])
     if options.arch is None and any(each.unsupported_reason(unit.arch) for each in features):
-        return parsed("sm_90")
+        return parsed(rewritten or source.text, "sm_90")
     return unit
 
 
@@ -194,7 +200,27 @@ def _file_kernels(
         )
         if len(launches) > _MAX_LAUNCHES or (len(own) > _MAX_SITES and not named):
             unread = f"it is launched in over {_MAX_LAUNCHES} ways. Pick an instance with --name."
-        yield FileKernel(kernel.function, launches[:_MAX_LAUNCHES], options, caveats, unread)
+        lent = [] if own or unread or options.sets_grid else _sites_of_twins(unit, kernel, sites)
+        borrowed = _launches(unit, kernel, lent, constants, options, None) if lent else ()
+        yield FileKernel(
+            kernel.function, launches[:_MAX_LAUNCHES], options, caveats, unread,
+            borrowed[:_MAX_BORROWED],
+        )  # fmt: skip
+
+
+def _sites_of_twins(
+    unit: TranslationUnit, kernel: Declaration, sites: list[LaunchSite]
+) -> list[LaunchSite]:
+    """The launches of the kernels with the same parameters, as two versions of a product have."""
+
+    def signature(each: Declaration) -> list[str]:
+        listed = *syntax.parameters(each.node), *(syntax.template_parameters(each.node) or ())
+        return [re.sub(r"\bconst\b|\s", "", syntax.text(parameter)) for parameter in listed]
+
+    twins = {
+        unit.host_name(x, x.function) for x in unit.kernels if signature(x) == signature(kernel)
+    }
+    return [each for each in sites if each.kernel in twins]
 
 
 def _unread_launch(unit: TranslationUnit, kernel: Declaration, sites: list[LaunchSite]) -> str:

@@ -64,12 +64,19 @@ def check_cases(
 ) -> Report:
     """Stops at the `most`th finding. A failing shape shrinks only to multiples of `step`."""
     tried: list[Shape] = []
+    skipped: list[Shape] = []
     findings: dict[Hashable, Finding] = {}
     right_on = unchecked = None
     edges_only = True
     try:
         for case in (*whole, *ragged):
-            failure = target.run(*case)
+            try:
+                failure = target.run(*case)
+            except TooLarge:  # a kernel may start far more threads than it needs
+                if not tried and case in (*whole[1:], *ragged, *whole[-1:]):
+                    raise
+                skipped += [case[0]]
+                continue
             tried += [case[0]] * (not failure or _mistake_key(failure) is not None)
             if not failure or _mistake_key(failure) in (None, *findings):
                 continue
@@ -80,14 +87,16 @@ def check_cases(
             findings[_mistake_key(failure)] = finding
             if causes.hides_other_faults(finding) or len(findings) == most:
                 break
-        if findings and edges_only:
+        if findings and edges_only and not any(map(causes.has_swapped_grid, findings.values())):
             quick = most == 1 or any(f.kind == "endless_loop" for f in findings.values())
             right_on = target.tile_shape if quick else shapes.required_multiples(target)
     except (Unsupported, TooLarge) as reason:
         unchecked = str(reason)
+    caveats = [f"shapes such as {shape_text(x)}, which take too long to simulate" for x in skipped]
     return Report(
         target.kernel.name, target.dtype, target.arch.name, tuple(tried),
         tuple(findings.values()), (), right_on, unchecked, size_names=target.size_names,
+        caveats=tuple(caveats[:1]),
     )  # fmt: skip
 
 
@@ -150,6 +159,7 @@ def describe_failure(target: CheckTarget, failure: Failure, shape: Shape) -> Fin
         _kind(failure), place.line or None, _message(target, failure, shape), "", place.file,
         source_lines.line_text(target, place), shape,
         tuple((block, thread) for block, thread in getattr(failure, "threads", ())), shrunk=False,
+        space=getattr(failure, "space", None),
     )  # fmt: skip
 
 
@@ -161,6 +171,7 @@ def describe_launch_failure(
     return Finding(
         _kind(failure), failure.line or None, _sentence(failure.message), "", failure.file, code,
         None, tuple((block, thread) for block, thread in getattr(failure, "threads", ())),
+        space=getattr(failure, "space", None),
     )  # fmt: skip
 
 

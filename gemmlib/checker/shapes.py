@@ -65,6 +65,8 @@ def standard_cases(target: CheckTarget) -> tuple[list[Case], list[Case]]:
     whole += [(shape, PLAIN) for shape in _many_blocks(target)]
     if is_fixed:
         return _accepted(target, whole), []
+    if kernel.site and not kernel.shape_rule.tied:  # spare blocks hide exchanged axes on others
+        ragged += [((1, 2 * tile[1] + 1, 1), PLAIN), ((2 * tile[0] + 1, 1, 1), PLAIN)]
     steps = _size_steps(target)
     ragged = [(_rounded_up(shape, steps), scalars) for shape, scalars in ragged]
     ragged += [(_rounded_up((tile[0] + 1, tile[1] + 1, tile[2]), steps), x) for x in factors[2:3]]

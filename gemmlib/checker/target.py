@@ -116,7 +116,14 @@ class CheckTarget:
 
     @property
     def size_names(self) -> tuple[str, ...]:
-        return self.user_kernel.roles.size_names if self.user_kernel else ("m", "n", "k")
+        """m, n and k as a report names them, such as "wA = hB" if two parameters give one."""
+        if not self.user_kernel:
+            return "m", "n", "k"
+        roles = self.user_kernel.roles
+        return tuple(
+            " = ".join(p.name for p, role in roles.sizes if axis in role and not p.member) or first
+            for axis, first in zip("mnk", roles.size_names, strict=True)
+        )
 
     def name_in_prose(self, role: str) -> str:
         """`name_of` for a sentence, in which a lone "a" would read as a word."""

@@ -86,6 +86,20 @@ class TiledLauncher:
 
 
 @dataclass(frozen=True)
+class OneBlockLauncher:
+    """A launcher of one block, with a thread for each output. `axes` is as in `TiledLauncher`."""
+
+    axes: str
+
+    def __call__(self, shape: Shape, tiles: Tiles) -> LaunchConfig:
+        x, y = (shape["mn".index(axis)] for axis in self.axes)
+        return LaunchConfig((1, 1, 1), (x, y, 1))
+
+    def __str__(self) -> str:
+        return f"one block as large as C, with rows along its {'xy'[self.axes.index('m')]}"
+
+
+@dataclass(frozen=True)
 class CallableLauncher:
     """A launcher whose parts are values, or Python functions that take tiles by name."""
 

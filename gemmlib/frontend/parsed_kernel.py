@@ -11,7 +11,7 @@ from gemmlib.frontend.host.launch_values import HostLaunch
 from gemmlib.frontend.host.statements import LaunchSite
 from gemmlib.frontend.host.values import Value, dependencies
 from gemmlib.frontend.instantiation import launch_template_arguments, template_argument_texts
-from gemmlib.frontend.parsing import source_text, syntax
+from gemmlib.frontend.parsing import preprocessor, source_text, syntax
 from gemmlib.frontend.parsing.device_code import DeviceCode
 from gemmlib.frontend.parsing.signature import Parameter, read_parameters
 from gemmlib.frontend.parsing.translation_unit import Declaration, TranslationUnit
@@ -76,7 +76,7 @@ class ParsedKernel:
 
     @property
     def function(self) -> str:
-        return self.kernel.scope + self.kernel.function
+        return self.kernel.scope + self.kernel.qualifier + self.kernel.function
 
     @property
     def instance_text(self) -> tuple[str, ...]:
@@ -200,8 +200,13 @@ class ParsedKernel:
             dependencies(self.site.block if self.site else ()),
             dependencies(allocations),
         )
+        hidden = {x: m for x, m in self.unit.macros.items() if x not in self.constants}
+        named = preprocessor.identifiers_through_macros(
+            set().union(*(each.words for each in self.code.declarations if each.function)), hidden
+        )
         for likely in (
             {name for name, value in found.items() if value in allocated},
+            set(found) if self.site else named,
             {name for name, value in found.items() if value not in in_block},
             {name for name, value in found.items() if set(value.copy_chain).isdisjoint(in_block)},
         ):

@@ -5,7 +5,7 @@ is offered only if the source declares it.
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from functools import cached_property
 from itertools import permutations
 
@@ -133,11 +133,16 @@ class RoleCandidates:
         )
 
     def for_sizes(
-        self, settled: dict[Parameter, str], values: Mapping[Parameter, float | None], vector: bool
+        self,
+        settled: dict[Parameter, str],
+        values: Mapping[Parameter, float | None],
+        vector: bool,
+        dividing: Set[Parameter],
     ) -> list[tuple[float, Roles]]:
         """Each way to give the remaining parameters roles, with a cost for how unlikely it is.
 
         `values` are the numbers that the launch passes. With `vector`, B and C are vectors.
+        `dividing` are the parameters that the launch shows to divide the work.
         """
         open_ = [each for each in self.parameters if each not in settled]
         ways: list[tuple[float, tuple[str, ...]]] = [(0, ())]
@@ -145,6 +150,8 @@ class RoleCandidates:
             is_small = (values.get(parameter) or 0) <= _LARGEST_SETTING
             may_stand = parameter in values and (is_small or parameter.place == "argument")
             costs = self._costs(parameter, settled, len(open_), may_stand)
+            if parameter in dividing and len(open_) > len(dividing) and costs.keys() & {*"mnk"}:
+                costs = {role: cost + 3 for role, cost in costs.items()} | {"given": 0}
             if "batch" in costs and (values.get(parameter) == 0 or _INDEX.search(parameter.name)):
                 costs = {"given": 0}  # it says which product of a batch, and not how many
             ways = [
@@ -243,6 +250,13 @@ class RoleCandidates:
         named = named or [role for role, marks in zip("abc", "123") if parts & {role, marks}]  # noqa: B905
         return named[0] if len(named) == 1 and len(parts) > 1 else ""
 
+    @property
+    def loop_counts(self) -> list[int]:
+        """The limits of the loops that count up to a number, the largest first."""
+        return sorted(map(int, re.findall(r"\bfor\s*\([^;]*;[^;<]*<\s*(\d{1,5})\s*;", self.body)))[
+            ::-1
+        ]
+
     @cached_property
     def _loop_limits(self) -> set[str]:
         """Of the loops that start at 0. One over a thread's rows or columns seldom does."""
@@ -250,12 +264,21 @@ class RoleCandidates:
         return source_text.identifiers(" ".join(loops))
 
 
+def side_of_product(name: str) -> str:
+    """The "m" or "n" that a name such as `c.rows` or `b.width()` stands for, or else ""."""
+    owner, _, member = name.rpartition(".")
+    owners, parts = set(name_parts(owner)), set(name_parts(member))
+    if parts & _ROWS and owners & {*_OUTPUT, *_FIRST, "this"}:
+        return "m"
+    return "n" if parts & _COLUMNS and owners & {*_OUTPUT, *_SECOND, "other"} else ""
+
+
 def _operand_orders(one: Parameter, other: Parameter, vector: bool) -> list[tuple[Parameter, ...]]:
-    """Which input may be A and which B. Both ways are tried unless the names decide."""
+    """Which input may be A and which B. Both ways are tried unless names and order agree."""
     parts = {each: set(name_parts(each.name)) for each in (one, other)}
     for a, b in permutations((one, other)):
         if (parts[a] - parts[b]) & _FIRST and (parts[b] - parts[a]) & _SECOND:
-            return [(a, b)]
+            return [(a, b)] if a == one else [(a, b), (b, a)]
     is_vector = vector and parts[one] & {"x", "v", "vec", "vector"}
     return [(other, one), (one, other)] if is_vector else [(one, other), (other, one)]
 

@@ -49,6 +49,7 @@ class Roles:
         orders: the layouts of A, B and C.
         relu: the kernel applies ReLU to its result.
         batch_in_grid: it multiplies a batch, whose size only the grid's z gives.
+        literal_size: m, n and k of a kernel that has its one size written into it as a number.
     """
 
     parameters: tuple[Parameter, ...]
@@ -56,6 +57,7 @@ class Roles:
     orders: Orders = ROW_MAJOR
     relu: bool = False
     batch_in_grid: bool = False
+    literal_size: int = 0
 
     def __contains__(self, role: str) -> bool:
         return role in self.of

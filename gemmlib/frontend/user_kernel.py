@@ -69,6 +69,7 @@ class Provenance:
         caveats: what could not be checked, as clauses.
         doubt: why a failure might be due to a guess and not to the kernel. Empty if none could.
         unread_launch: why the kernel cannot pass: the file has a launch that was not understood.
+        summed_by: the kernel that may add up partial sums which this one writes (split-K).
     """
 
     read: tuple[str, ...] = ()
@@ -77,6 +78,7 @@ class Provenance:
     caveats: tuple[str, ...] = ()
     doubt: str = ""
     unread_launch: str = ""
+    summed_by: str = ""
 
 
 @dataclass(frozen=True, eq=False)

@@ -28,6 +28,8 @@ CERTAIN = {
         "int k) { __shared__ volatile float x[20000]; x[m] = 1;",
         "80,000 bytes",
     ),
+    "a misspelt variable": ("= sum;", "= summ;", '"summ" is undefined'),
+    "a misspelt directive": ("#include", "#inclde", "unrecognized preprocessing directive"),
     "lost underscores": ("__global__", "_global_", "_global_ for __global__"),
     "parentheses": ("dim3(3, 3), dim3(16, 16)", "(3, 16)", "make one value"),
 }
@@ -44,10 +46,30 @@ def test_an_error_in_the_readers_own_code_is_a_finding(checked, name):
 
 
 BROKEN = changed(PROGRAM, *CERTAIN["a missing semicolon"][:2])
+IN_ANY_BUILD = {
+    "an #if elsewhere": BROKEN + "#ifdef DEBUG\nint debug;\n#endif\n",
+    "an include guard": f"#ifndef MM_H\n#define MM_H\n{BROKEN}#endif\n",
+    "no launch": changed(PLAIN, *CERTAIN["a missing semicolon"][:2]),
+    "a misspelt index": '#include "mine.h"\n' + changed(PROGRAM, "threadIdx.y", "threadIdy.y"),
+    "a misspelt barrier": '#include "mine.h"\n'
+    + changed(PLAIN, "= sum;", "= sum; _syncthreads();"),
+}
+
+
+@pytest.mark.parametrize("name", IN_ANY_BUILD)
+def test_an_error_that_the_build_has_no_part_in_is_a_finding(checked, name):
+    status, report = checked(IN_ANY_BUILD[name])
+    assert (status, report["findings"][0]["kind"]) == (1, "compile_error")
+
+
 OUT_OF_SCOPE = changed(PROGRAM, "i < k", "i < width")
 UNCERTAIN = {
     "a macro from -D": changed(PROGRAM, "y * 16", "y * TILE"),
     "a macro of the C library": changed(PROGRAM, "sum = 0", "sum = BUFSIZ"),
+    "a kernel inside an #if": f"#ifndef OTHER\n{BROKEN}#endif\n",
+    "a name that an #if declares": changed(
+        PROGRAM, "= sum;", "= sum * sums;\n"
+    ).replace("#include <stdio.h>", "#ifdef SCALE\n__device__ float sums;\n#endif"),
     "a host variable": "int width;\n" + OUT_OF_SCOPE,
     "a file that another may include": OUT_OF_SCOPE.replace("main", "run"),
     "a missing header": '#include "mine.h"\n' + BROKEN,

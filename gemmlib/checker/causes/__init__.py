@@ -2,6 +2,7 @@
 
 from gemmlib.checker.causes.explain import (
     blames_launch,
+    has_swapped_grid,
     hides_other_faults,
     is_proven_by_repair,
     with_cause,
@@ -12,6 +13,7 @@ from gemmlib.checker.causes.reruns import FailedRun
 __all__ = [
     "FailedRun",
     "blames_launch",
+    "has_swapped_grid",
     "hides_other_faults",
     "is_proven_by_repair",
     "with_cause",

@@ -97,7 +97,11 @@ def blames_launch(finding: Finding) -> bool:
 
 def hides_other_faults(finding: Finding) -> bool:
     """Whether further shapes would only show this fault again, or would take very long."""
-    return finding.kind == "endless_loop" or repairs.SWAPPED_GRID in finding.cause
+    return finding.kind == "endless_loop" or has_swapped_grid(finding)
+
+
+def has_swapped_grid(finding: Finding) -> bool:
+    return repairs.SWAPPED_GRID in finding.cause
 
 
 def _with_result_cause(finding: Finding, rerunner: GemmRerunner, run: RunResult) -> Finding:

@@ -36,7 +36,7 @@ from gemmlib.frontend.compile_limits import first_error, require_bounded_compila
 from gemmlib.frontend.host.launch_values import SizedLaunch
 from gemmlib.frontend.host.values import dependencies
 from gemmlib.frontend.kernel_adapter import as_kernel
-from gemmlib.frontend.parsed_kernel import ParsedKernel
+from gemmlib.frontend.parsed_kernel import MATRIX_PRODUCT, ParsedKernel
 from gemmlib.frontend.parsing.signature import Parameter
 from gemmlib.frontend.roles import MATRIX_AXES, ROW_MAJOR, Orders, Roles
 from gemmlib.frontend.shape_rule import size_of
@@ -56,7 +56,6 @@ _UNDECLARED_ORDERS: tuple[Orders, ...] = (
     ("row", "col", "row"),
     ("col", "row", "row"),
 )
-PARTIAL_SUMS = "may hold partial sums"
 _ROLES_FLAG = "Say what its parameters are, as in --roles a,b,c,m,n,k."
 _SIZE_NAME = re.compile(
     r"(?i)row|col|width|height|^[whrc]_?[abc123]$|^[abc123]?_?[mnkwhrc]_?[abc123]?$"
@@ -82,6 +81,7 @@ class _Trial(NamedTuple):
     score: Score
     kernel: UserKernel
     choice: BlockChoice
+    first_block: Footprint | None = None  # if the grid was guessed from it
 
 
 class _CannotRun(Exception):
@@ -154,6 +154,8 @@ class _Interpreter:
         elif self.parsed.suggests_other_work and not self._is_asked_for:
             raise NotAProduct(f"{kernel.function} does not look like a matrix product")
         elif kernel.provenance.guessed:
+            kernel = kernel.noting(doubt=self._guess_doubt(kernel))
+        if best and best.score.passed and self._may_fit_by_chance(best):
             kernel = kernel.noting(doubt=self._guess_doubt(kernel))
         if best and not kernel.provenance.doubt:
             kernel = kernel.noting(doubt=self._size_doubt(kernel, best.score.passed))
@@ -239,7 +241,11 @@ class _Interpreter:
             )
         if self._has_fixed_grid(kernel):
             kernel = self.candidates.at_own_size(kernel) or kernel
-        doubt = self._role_doubt(kernel, is_lost)
+        doubt, output = self._role_doubt(kernel, is_lost), kernel.roles["c"]
+        may_split_k = "z" in self.candidates.block_axes and not self.options.roles
+        if not doubt and may_split_k and (adder := self._other_kernel_on(output)):
+            doubt = f"`{output.name}` may hold partial sums for {adder}. gemmlib.launch runs it."
+            kernel = kernel.noting(summed_by=adder)
         if not doubt and kernel.provenance.guessed and not self._is_guess_confirmed(best, kernel):
             doubt = self._guess_doubt(kernel)
         if doubt and self.backend.slowest > _MAX_WORK // 4:  # too slow to look for a repair
@@ -315,8 +321,10 @@ class _Interpreter:
 
     def _is_guess_confirmed(self, best: _Trial, kernel: UserKernel) -> bool:
         """Whether the kernel's own indices show that the launch that it ran with suits it."""
-        if kernel.ignores_output:  # no launch could make a difference
+        if kernel.ignores_output or self._never_multiplies(kernel):  # whatever the launch is
             return True
+        if not kernel.site and self.parsed.code.switchable_macros:
+            return False  # its build may give them other values
         numbers = [each for each in kernel.instance or () if str(each).isdecimal()]
         if (self.parsed.assumed_instance and len(numbers) > 1) or "given" in kernel.roles:
             return False
@@ -324,13 +332,42 @@ class _Interpreter:
             return not numbers
         block = best.kernel.launcher(kernel.shape_rule.fit((64, 64, 64)), {}).block
         implied = self.candidates.block_is_implied(block)
-        return implied == "any" or (implied == "this" and best.score.launch_fits)
+        alone = best.first_block
+        if alone and alone.has_gaps and alone.right >= _CONVINCING:
+            return False  # its threads take scattered outputs, so a tile does not give its grid
+        fits = best.score.launch_fits or bool(alone and alone.right == 1 and not alone.faults)
+        return implied == "any" or (implied == "this" and fits)
+
+    def _never_multiplies(self, kernel: UserKernel) -> bool:
+        """Whether a kernel that is named a matrix product has no floating-point multiplication."""
+        parsed, declared = self.parsed, self.parsed.kernel
+        is_named = MATRIX_PRODUCT.search(declared.function) and not parsed.suggests_other_work
+        if not is_named or parsed.assumed_instance or "int" in kernel.roles["a"].dtype:
+            return False
+        if parsed.code.is_switchable:
+            return False
+        ptx = build.ptx(kernel.program(None, {}), self.backend.arch).text
+        return not re.search(r"\b(mul|fma|mad)[.\w]*\.b?f\d|mma|call", ptx)
+
+    def _may_fit_by_chance(self, best: _Trial) -> bool:
+        """Whether a guessed launch may have passed only because of the size that it was tried at.
+
+        The real block may be as wide as C, or the real grid may follow from C in another way.
+        """
+        kernel = best.kernel
+        if kernel.site or GUESSED_LAUNCH not in kernel.provenance.guessed:
+            return False
+        shapes = [self._trial_shape(kernel, square) for square in (False, True)]
+        is_as_wide = any(kernel.launcher(each, {}).block[0] in each[:2] for each in shapes)
+        return bool(best.first_block and (is_as_wide or best.first_block.has_gaps))
 
     def _guess_doubt(self, kernel: UserKernel) -> str:
         guessed, flags = kernel.provenance.guessed, LAUNCH_FLAGS
         if self.parsed.assumed_instance:
             flags = f'Name the instance that you mean, as in --name "{kernel.entry(None, {})}".'
             flags += f" {LAUNCH_FLAGS}" * (GUESSED_LAUNCH in guessed)
+        if macros := ", ".join(self.parsed.code.switchable_macros):
+            flags += f" If its build defines {macros}, give that with -D."
         return f"gemmlib had to guess {' and '.join(guessed)}, and no guess gave A · B. {flags}"
 
     def _role_doubt(self, kernel: UserKernel, is_lost: bool) -> str:
@@ -356,8 +393,6 @@ class _Interpreter:
             return (
                 f"the launch gives it `{output.label}`, so it may be meant for a part of C alone."
             )
-        if "z" in self.candidates.block_axes and (other := self._other_kernel_on(roles["c"])):
-            return f"`{roles['c'].name}` {PARTIAL_SUMS} for {other}. gemmlib.launch runs it."
         return ""
 
     def _other_kernel_on(self, parameter: Parameter) -> str:
@@ -373,10 +408,14 @@ class _Interpreter:
         roles, host = kernel.roles, kernel.host
         if self.options.roles or not host:
             return ""
+        if roles.literal_size:
+            return f"it fails on squares of {roles.literal_size}, but its size may be another."
         names = [parameter.name for parameter, _ in roles.sizes]
         is_unclear = len(names) == 2 and bool(roles.shape_rule.tied)
         if len(names) > 3 and not passed:
             is_unclear = not all(map(_SIZE_NAME.search, names))
+        elif len(names) > 1 and kernel.has_fixed_sizes and not kernel.site and not passed:
+            is_unclear |= not all(map(_SIZE_NAME.search, names))  # any constants may be its sizes
         if len(names) == 1 and not passed:  # its other sizes may be constants, or the block's sides
             counts = {host.allocated_elements(role, None) for role in "abc"} - {None}
             constants = (
@@ -397,6 +436,7 @@ class _Interpreter:
         # A tile's side that the launch passes is no mystery.
         odd = [p for p in odd if not (numbers.get(p) and re.search(r"(?i)tile|block|^tw$", p.name))]
         odd = [p for p in odd if self.parsed.role_candidates.is_used(p)]
+        odd = [p for p in odd if p not in self.parsed.host.work_parameters]
         if len(roles.sizes) == 2 and "m" in "".join(roles.of) and not roles.is_matrix_vector:
             odd += [parameter for parameter, _ in roles.sizes]
         return f"it is not clear what {', '.join(x.name for x in odd)} may be" if odd else ""
@@ -439,8 +479,11 @@ class _Interpreter:
         parsed = self.parsed
         if len(settled) == len(parsed.parameters):  # its sizes are written into it as numbers
             roles = Roles(parsed.parameters, tuple(map(settled.__getitem__, parsed.parameters)))
-            return [roles] if not vector and SizedLaunch(parsed.host, roles).own_size else []
-        named = parsed.role_candidates.for_sizes(settled, parsed.host.scalar_numbers, vector)
+            sides = parsed.role_candidates.loop_counts[:1]
+            readings = [roles, *(replace(roles, literal_size=side) for side in sides)]
+            return [x for x in readings if not vector and SizedLaunch(parsed.host, x).own_size][:1]
+        numbers, dividing = parsed.host.scalar_numbers, parsed.host.work_parameters
+        named = parsed.role_candidates.for_sizes(settled, numbers, vector, dividing)
         weighed = [(cost + self._misfit(x), x) for cost, x in named[: 2 * _MAX_SIZE_READINGS]]
         return [x for _, x in sorted(weighed, key=lambda pair: pair[0])[:_MAX_SIZE_READINGS]]
 
@@ -468,7 +511,7 @@ class _Interpreter:
                 trials.append(_Trial(Score(0, -alone.faults), kernels[0], choice))
                 continue
             for kernel in kernels:
-                trials.append(_Trial(self._score(kernel, square), kernel, choice))
+                trials.append(_Trial(self._score(kernel, square), kernel, choice, alone))
                 if trials[-1].score.passed:
                     return trials[-1]
         return max(trials, key=lambda each: each.score)
@@ -501,7 +544,7 @@ class _Interpreter:
         self.backend.work += _MAX_WORK // 2 * isinstance(outcome, EndlessLoop)
         return (outcome, faults) if isinstance(outcome, RunResult) else (None, [])
 
-    def _score(self, kernel: UserKernel, square: bool) -> Score:
+    def _trial_shape(self, kernel: UserKernel, square: bool) -> Shape:
         target = self._target(kernel)
         m, n, k = target.tile_shape
         shapes = ((2 * m, 3 * n, k), (2 * m, 3 * n, 2 * k), (3 * m, 2 * n, k), (m, 2 * n, 3 * k))
@@ -517,8 +560,10 @@ class _Interpreter:
             shape[2] + 1,
         )  # for a launch that only takes such shapes
         usable = map(target.fit, (shape, (m, n, k), ragged))
-        shape = next((each for each in usable if not target.refusal(each)), shape)
-        run, faults = self._run(target, shape)
+        return next((each for each in usable if not target.refusal(each)), shape)
+
+    def _score(self, kernel: UserKernel, square: bool) -> Score:
+        run, faults = self._run(self._target(kernel), self._trial_shape(kernel, square))
         if not run:
             return Score(0, -_NO_RESULT)
         right = 1 - float(run.wrong.mean())
@@ -549,7 +594,7 @@ class _Interpreter:
                 count, right = rows * cols, 1 - float(run.wrong[written].mean())
                 if rows > 1 and not written[rows - 1, cols // 2 :].any():  # it ends in mid-row
                     count -= cols - int(np.flatnonzero(written[rows - 1]).max()) - 1
-                extent = count == written.size, cols == written.shape[1]
+                extent = count == written.size, cols == written.shape[1], written.sum() <= count / 2
                 self._footprints[key] = Footprint(rows, cols, count, right, len(faults), *extent)
         return self._footprints[key]
 

@@ -3,9 +3,11 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import prod
 from typing import NamedTuple
 
+from gemmlib.checker.finding import shape_text
 from gemmlib.checker.inference.options import Options
 from gemmlib.checker.target import SMALL_VOLUME
 from gemmlib.core.arch import MAX_THREADS, STATIC_SHARED_BYTES
@@ -18,6 +20,7 @@ from gemmlib.frontend.launch_config import (
     LaunchConfig,
     Launcher,
     NoLaunch,
+    OneBlockLauncher,
     TiledLauncher,
     Tiles,
     dim3_text,
@@ -34,6 +37,7 @@ LAUNCH_FLAGS = "Give the launch with --block XxY and --tile ROWSxCOLS."
 
 _OUTSIDE_NUMBERS = (16, 32, 8, 256)  # guesses for a number that the program reads from outside
 _MAX_BLOCK_GUESSES = 12
+_GUARDED_SIDES = (64, 16, 96, 100, 128, 256, 512, 1024, 2048, 4096)
 _PROBE: Shape = (1024, 1536, 512)
 
 
@@ -47,6 +51,9 @@ class Footprint(NamedTuple):
     faults: int
     is_everything: bool = False
     has_whole_rows: bool = False  # its outputs reach from C's first column to its last
+    has_gaps: bool = (
+        False  # it leaves out half of the outputs between those that it writes, or more
+    )
 
 
 @dataclass(frozen=True)
@@ -115,10 +122,19 @@ class LaunchCandidates:
                 why = f"The grid of the launch on line {site.line} comes from outside the file"
             elif not (kernel.own_size and kernel.host.config(None)):
                 kernel = kernel.noting(unread_launch=self._unread_reason(kernel.host))
-        return [
-            _with_guessed_launch(kernel, each, f"{why}. By trial: {each}.")
-            for each in self._tiled(kernel, block, shared)
-        ]
+        guesses: list[Launcher] = list(self._tiled(kernel, block, shared))
+        if not site and not options.sets_grid and self._needs_thread_for_each_output:
+            guesses = [OneBlockLauncher(axes) for axes in ("nm", "mn")]
+            self.last_footprint = None
+        return [_with_guessed_launch(kernel, x, f"{why}. By trial: {x}.") for x in guesses]
+
+    @property
+    def _needs_thread_for_each_output(self) -> bool:
+        """Whether the kernel knows nothing of its grid or block, and has just the loop along k."""
+        code = self.parsed.code
+        is_plain = code.words.isdisjoint({"blockIdx", "blockDim", "__shared__"})
+        loops = re.findall(r"\b(?:for|while)\b", code.functions)
+        return is_plain and self.thread_axes == {"x", "y"} and len(loops) == 1
 
     def untried(self, roles: Roles, choice: BlockChoice) -> UserKernel:
         """The kernel with its likeliest launch, chosen without running anything."""
@@ -134,30 +150,43 @@ class LaunchCandidates:
         plain = self._without_launch(kernel.roles, kernel.host.guess)
         return _pinned(self._described(plain, lambda _shape, _tiles: config))
 
+    @cached_property
+    def _indices(self) -> str:
+        """The code without spaces and parentheses, and with `threadIdx.x` for a name such as tx."""
+        code = self.parsed.code.functions
+        for name, builtin in re.findall(r"(\w+) *= *((?:thread|block)Idx\.[xy]) *[,;]", code):
+            code = re.sub(rf"\b{name}\b", builtin, code)
+        return re.sub(r"[\s()]", "", code)
+
     def block_is_implied(self, block: Dim3) -> str:
         """Whether the kernel's indices fix a two-dimensional launch with this block.
 
         "any" if its threads are independent and use blockDim, so that every block is as good.
-        "this" if each index multiplies blockIdx by that side of this block. Otherwise "".
+        "this" if each index multiplies blockIdx by that side of this block, or by blockDim where
+        the shared tiles have the block's shape. Otherwise "".
         """
-        code = self.parsed.code.functions
-        for name, builtin in re.findall(r"(\w+) *= *((?:thread|block)Idx\.[xy]) *[,;]", code):
-            code = re.sub(rf"\b{name}\b", builtin, code)
-        code = re.sub(r"[\s()]", "", code)
+        code = self._indices
         if self.thread_axes != {"x", "y"} or re.search(r"shfl|wmma|warpSize|asm", code):
             return ""
         implied = []
         for axis, side in zip("xy", block, strict=False):
             tile = r"(?:blockIdx\.[xy]\*([\w.]+)|([\w.]+)\*blockIdx\.[xy])"
             found = re.findall(
-                rf"={tile}\+threadIdx\.{axis}[,;]|=threadIdx\.{axis}\+{tile}[,;]", code
+                rf"(?:[=&]|if)(?:{tile}\+threadIdx\.{axis}|threadIdx\.{axis}\+{tile})([,;<*])", code
             )
-            factors = {"".join(groups) for groups in found}
+            factors = {"".join(groups[:-1]) for groups in found}
+            known = self._numbers() | {f"blockDim.{axis}": side * (self._shared_sides() == {side})}
             if factors == {f"blockDim.{axis}"} and "__shared__" not in code:
-                implied.append("any")
-            elif factors and all(self._numbers().get(x, x) in (side, str(side)) for x in factors):
+                implied.append("this" if any(each[-1] == "*" for each in found) else "any")
+            elif factors and all(known.get(x, x) in (side, str(side)) for x in factors):
                 implied.append("this")
         return "" if len(implied) < 2 else max(implied)
+
+    def _shared_sides(self) -> set[int | None]:
+        """The sides of all shared arrays. None stands for one that is no plain number."""
+        declared = " ".join(re.findall(r"__shared__[^;]*", self.parsed.code.functions))
+        sides, named = re.findall(r"\[ *([^]]*?) *\]", declared), self._numbers()
+        return {int(each) if each.isdecimal() else named.get(each) for each in sides}
 
     def _without_launch(self, roles: Roles, guess: int | None) -> UserKernel:
         parsed = self.parsed
@@ -174,6 +203,14 @@ class LaunchCandidates:
             names = ", ".join(dict.fromkeys(f"`{name}`" for name in host.unknowns.values()))
             said = f"The file does not fix {names}, so {guess} was taken."
             kernel = kernel.noting(assumed=said, guessed=f"the value of {names}")
+        if checks_host and (names := ", ".join(f"`{x.label}`" for x in host.named_sides)):
+            said = f"The grid is made from {names}, which were taken for C's sides by their names."
+            kernel = kernel.noting(assumed=said, guessed="the sizes in its grid")
+        if checks_host and host.padded_inputs:
+            kernel = kernel.noting(caveats="the sizes that the program pads")
+        if checks_host and not kernel.own_size and (shape := _smallest_if_large(host)):
+            said = f"The program takes no small size, so only {shape_text(shape)} was tried."
+            return replace(kernel, shape_rule=ShapeRule(pinned=shape)).noting(assumed=said)
         if kernel.own_size and (not roles.sizes or self._is_built_for_one_size(kernel, host)):
             return _pinned(kernel)
         return kernel
@@ -329,6 +366,13 @@ class LaunchCandidates:
         written += zip(template, parsed.instance_text, strict=False)
         return named | {name: int(text) for name, text in written if text.isdecimal()}
 
+    def _outputs_per_thread(self, axis: str) -> int:
+        """The 4 of an index such as `blockIdx.y * TILE + 4 * threadIdx.y`, or else 1."""
+        index = rf"threadIdx\.{axis}"
+        found = re.search(rf"blockIdx[^;]*\+(?:(\w+)\*{index}|{index}\*(\w+));", self._indices)
+        factor = found[1] or found[2] if found else "1"
+        return max(int(factor) if factor.isdecimal() else self._numbers().get(factor, 1), 1)
+
     def _guessed_blocks(self) -> list[Dim3]:
         """Blocks that the kernel's constants suggest, and then the most common ones."""
         code, named = self.parsed.code, self._numbers()
@@ -344,6 +388,8 @@ class LaunchCandidates:
         owners = (bn // tn, bm // tm)  # the threads, if each has a tile that is named as usual
         if "y" in self.thread_axes:
             found = [owners] * (prod(owners) > 31)
+            x, y = map(self._outputs_per_thread, "xy")
+            found += [(side // x, side // y) for side in sides[:2] if side >= max(x, y) > 1]
             found += [(x, x) for x in (*sides, 16, 32, 8)] + [(32, 8), (32, 4), (128, 4)]
             found += [(x, x // each) for x in sides for each in (4, 2, 8) if x > each]
         elif self.thread_axes:
@@ -354,6 +400,14 @@ class LaunchCandidates:
             found = [(32 if "wmma" in code.words else 1, 1)]
         blocks = [(x, y, 1) for x, y in dict.fromkeys(found) if x * y <= MAX_THREADS]
         return blocks[:_MAX_BLOCK_GUESSES]
+
+
+def _smallest_if_large(host: SizedLaunch) -> Shape | None:
+    """The first shape that the file's conditions let through, if it is too large to run whole."""
+    shapes = (host.shape_rule.fit((side,) * 3) for side in _GUARDED_SIDES)
+    taken = (x for x in shapes if not any(host.is_broken(each, x) for each in host.preconditions))
+    first = next(taken, None)
+    return first if first and min(first) > 256 else None
 
 
 def _with_guessed_launch(kernel: UserKernel, guess: Launcher, sentence: str) -> UserKernel:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from tree_sitter import Node
 
+from gemmlib.core.arch import MAX_GRID
 from gemmlib.frontend.host.evaluator import Evaluator
 from gemmlib.frontend.host.program import HostProgram
 from gemmlib.frontend.host.values import (
@@ -55,6 +56,7 @@ _MAP_FIELDS = (
 )  # fmt: skip
 # Members of cudaDeviceProp. A kernel must be right for any number of SMs, and few are quick to run.
 _DEVICE_PROPERTIES = {"multiProcessorCount": 6, "maxThreadsPerBlock": 1024, "warpSize": 32}
+_DEVICE_LIMITS = {"maxGridSize": MAX_GRID, "maxThreadsDim": (1024, 1024, 64)}
 _READERS = {"scanf", "scanf_s", "sscanf", "fscanf", "atoi", "atol", "stoi", "stoul", "strtol"}
 _SAME_OBJECT = {"data", "get", "data_ptr", "contiguous", "const_data_ptr", "mutable_data_ptr"}
 
@@ -90,6 +92,7 @@ class ExpressionInterpreter:
         self.variable_bytes: dict[object, Value] = {}  # sizeof, for arrays and pointers
         self.buffers: list[Buffer] = []
         self.shared_opt_ins: list[tuple[str, Value]] = []  # a kernel's name, and its bytes
+        self._command_line: dict[str, Value] = {}  # the number that each argv[i] holds
 
     def call(self, node: Node) -> Value:
         raise NotImplementedError
@@ -323,11 +326,14 @@ class ExpressionInterpreter:
             return Value(code, tuple(values))
         if callee.name in ("malloc", "calloc", "aligned_alloc"):
             return Value(buffer=Buffer("host"))
+        written = text(next(iter(children(field(function and function.parent, "arguments"))), None))
         if not self._cuda_call(callee.name or text(function), values):
             self.lose_track(values)
             for value in values:
                 self.make_unknown(_address(value), callee.name in _READERS)
         name = callee.name or text(function)
+        if name in _READERS and values and re.fullmatch(r"argv\[ ?\d+ ?\]", written):
+            return self._command_line.setdefault(written, Value(is_input=True))
         is_number = resolve_type(self.resolve_local_types(name), self.unit.aliases)[0]
         is_type = name == "dim3" or is_number or self.unit.members(name)
         return self.record(name, values) if is_type else Value(is_input=name in _READERS)
@@ -354,6 +360,8 @@ class ExpressionInterpreter:
             self.shared_opt_ins.append((kernel, third))
         elif name == "cudaGetDeviceProperties" and place:
             known = {key: literal(number) for key, number in _DEVICE_PROPERTIES.items()}
+            for key, sides in _DEVICE_LIMITS.items():
+                known[key] = Value(members={str(at): literal(x) for at, x in enumerate(sides)})
             self.write(place, Value(members=known))
         elif name == "cudaDeviceGetAttribute" and place and "MultiProcessorCount" in second.label:
             self.write(place, literal(_DEVICE_PROPERTIES["multiProcessorCount"]))

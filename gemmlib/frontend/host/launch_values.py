@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import permutations
 from math import sqrt
 
 from gemmlib.core.arch import Arch
@@ -13,6 +14,7 @@ from gemmlib.frontend.host.statements import LaunchSite
 from gemmlib.frontend.host.values import Value, dependencies, equalities
 from gemmlib.frontend.launch_config import LaunchConfig
 from gemmlib.frontend.parsing.signature import Parameter, numpy_type
+from gemmlib.frontend.role_candidates import side_of_product
 from gemmlib.frontend.roles import Roles
 from gemmlib.frontend.shape_rule import ShapeRule, size_of
 
@@ -76,6 +78,29 @@ class HostLaunch:
         numbers = self.evaluate({})
         return {p: numbers[value] for p, value in self.scalars.items()}
 
+    @cached_property
+    def work_parameters(self) -> set[Parameter]:
+        """The numbers that say how the work is divided, going by what the launch passes for them.
+
+        Such a number is a side of the block, or is computed from the grid or the block, or from two
+        other numbers that are passed.
+        """
+        block = {x for side in self.settings[3:6] for x in side.copy_chain}
+        sides = {x for side in self.settings[:6] for x in list(side.copy_chain)[:2]}
+        found = set()
+        for parameter, value in self.scalars.items():
+            *_, root = chain = list(value.copy_chain)
+            needed = set(dependencies(root.inputs))
+            others = [x for x in self.scalars.values() if not needed.isdisjoint(x.copy_chain)]
+            is_computed = root.code in _ARITHMETIC and (len(others) > 1 or needed & sides)
+            if is_computed or (block & set(chain) and self._is_never_allocated(value)):
+                found.add(parameter)
+        return {each for each in found if each.place == "argument"}
+
+    def _is_never_allocated(self, value: Value) -> bool:
+        needed = dependencies(self.allocations.values())
+        return any(each.code for each in needed) and set(value.copy_chain).isdisjoint(needed)
+
     @property
     def is_reached(self) -> bool:
         """False if the program, run with no arguments, certainly does not get to the launch."""
@@ -128,6 +153,40 @@ class SizedLaunch:
     @cached_property
     def origins(self) -> dict[Value, set[str]]:
         """Each value that a size is copied from or must equal, and the sizes that it becomes."""
+        return self._linked_origins | self.padded_inputs | self.named_sides
+
+    def _unknowns_in(self, values: list[Value]) -> list[Value]:
+        """What `values` are computed from that is neither a number nor linked to a size."""
+        linked = self._linked_origins
+        return [x for x in dependencies(values, linked) if not x.code and x not in linked]
+
+    @cached_property
+    def padded_inputs(self) -> dict[Value, set[str]]:
+        """An input that the grid is made from, while the kernel gets it rounded up to a multiple.
+
+        Where it is a multiple already, the two are equal.
+        """
+        found, in_grid = {}, self._unknowns_in(self.host.settings[:2])
+        for value, roles in self._linked_origins.items() if in_grid else ():
+            inputs = [each for each in dependencies([value]) if not each.code]
+            if value.code == "{0} * {1}" and len(inputs) == 1 and inputs[0] in in_grid:
+                evaluate = Evaluator([value], self.host.arch)
+                if all(evaluate({inputs[0]: size})[value] == size for size in (1024, 3072)):
+                    found[inputs[0]] = roles
+        return found
+
+    @cached_property
+    def named_sides(self) -> dict[Value, set[str]]:
+        """Members such as `result.width` that the grid is made from and the kernel does not get.
+
+        A matrix class sets them in code that is not followed, so only their names can tell.
+        """
+        unknown = self._unknowns_in(self.host.settings[:2])
+        axes = {each: side_of_product(each.label) for each in unknown}
+        return {x: {y} for x, y in axes.items()} if sorted(axes.values()) == ["m", "n"] else {}
+
+    @cached_property
+    def _linked_origins(self) -> dict[Value, set[str]]:
         found = dict(self._passed_origins)
         for _ in range(2):  # for a chain such as m == n && n == k
             for pair in self.host.equalities:
@@ -194,15 +253,21 @@ class SizedLaunch:
         """For each size such as `n = blocks * 16`: its axis, the count and the multiple."""
         found = []
         for value, roles in self.origins.items():
-            if value.code == "{0} * {1}":
-                numbers = self.evaluate(value.inputs, None)
+            for count, factor in permutations(value.inputs) if value.code == "{0} * {1}" else ():
+                number, multiple = self.evaluate((count, factor), None)
                 if (
-                    numbers.count(None) == 1
-                    and (multiple := int(numbers[0] or numbers[1] or 0)) > 0
+                    multiple
+                    and multiple > 0
+                    and (number is None or multiple in self._divisors(count))
                 ):
-                    count = value.inputs[numbers.index(None)]
-                    found += [(axis, count, multiple) for axis in "".join(sorted(roles))]
+                    found += [(axis, count, int(multiple)) for axis in "".join(sorted(roles))]
+                    break
         return found
+
+    def _divisors(self, value: Value) -> list[float | None]:
+        """The numbers that are divided by on the way to `value`, as 16 is in `(n + 15) / 16`."""
+        divisions = (x for x in dependencies([value]) if x.code.endswith("/ {1}"))
+        return self.evaluate(tuple(each.inputs[1] for each in divisions), None)
 
     @cached_property
     def unknowns(self) -> dict[Value, str]:
@@ -308,6 +373,8 @@ class SizedLaunch:
     @cached_property
     def own_size(self) -> Shape | None:
         """The (m, n, k) with which the program runs, if its source fixes that."""
+        if side := self.roles.literal_size:
+            return side, side, side
         numbers = self.numbers(None)
         sizes: dict[str, float] = {"n": 1} if self.roles.is_matrix_vector else {}
         for parameter, role in self.roles.sizes:

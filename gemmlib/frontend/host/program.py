@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from dataclasses import replace
 from functools import cached_property
-from itertools import accumulate
 
 from tree_sitter import Node
 
@@ -18,7 +17,8 @@ from gemmlib.frontend.parsing.preprocessor import Directive
 from gemmlib.frontend.parsing.syntax import field
 from gemmlib.frontend.parsing.translation_unit import Declaration, TranslationUnit, class_name
 
-_LAUNCH_OPENING = re.compile(r"< *< *<")
+LAUNCH_CALL = re.compile(r"cudaLaunch(?:Cooperative)?Kernel")
+LAUNCH_OPENING = re.compile(rf"(< *< *<|\b{LAUNCH_CALL.pattern} *\()")
 _MEMBER_COPY = re.compile(r"[:,] ?(\w+) ?[({] ?(\w+) ?[)}]|\b(\w+) ?= ?(\w+) ?;")
 _QUALIFIED_NAME = re.compile(r"(?<![\w.])(?<!->)(?:\w+::)*[A-Za-z_]\w*")
 
@@ -81,7 +81,7 @@ class HostProgram:
         """The names of the functions that launch a kernel, directly or through others."""
         texts = {name: " ".join(map(syntax.text, nodes)) for name, nodes in self.functions.items()}
         words = {name: source_text.identifiers(text) for name, text in texts.items()}
-        found = {name for name, text in texts.items() if "<<<" in text}
+        found = {name for name, text in texts.items() if LAUNCH_OPENING.search(text)}
         while more := {name for name in words.keys() - found if words[name] & found}:
             found |= more
         return found
@@ -113,6 +113,11 @@ class HostProgram:
             if body and len(nodes) == 1 and body[1] in self.data_members(nodes[0]):
                 found[name] = body[1]
         return found
+
+    def may_resize(self, vector: str) -> bool:
+        """Whether the std::vector of this name may change its size after it is made."""
+        changes = rf"\b(resize|assign|swap)\b|\b{vector} *\. *(push|emplace|insert|erase|clear|pop)"
+        return any(re.search(changes, each.code) for each in self.unit.declarations)
 
     def initialized_members(self, written: str, count: int) -> dict[str, int]:
         """The members that are set to one of `count` arguments when a struct is made, and to which.
@@ -186,12 +191,12 @@ class HostProgram:
         code = each.code if isinstance(each, Declaration) else each.written
         first = self.unit.files[each.file].count("\n", 0, each.start) + 1
         file = list(self.unit.files).index(each.file)
-        parts = _LAUNCH_OPENING.split(code)
-        lines = accumulate((part.count("\n") for part in parts), initial=first)
-        code = "".join(
-            f"<<<{file}, {line}, " * bool(at) + part
-            for at, (part, line) in enumerate(zip(parts, lines, strict=False))
-        )
+
+        def numbered(opening: re.Match[str]) -> str:
+            line = first + opening.string.count("\n", 0, opening.start())
+            return f"{opening[0].replace(' ', '')}{file}, {line}, "
+
+        code = LAUNCH_OPENING.sub(numbered, code)
         code = re.sub(r">\s*>\s*>(?=\s*\()", ">>>", code)
         code = re.sub(r"\b(dim3 +\w+) *\{", r"\1 = {", code)  # or it may parse as a function
         if isinstance(each, Directive):

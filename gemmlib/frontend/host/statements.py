@@ -20,7 +20,7 @@ from gemmlib.frontend.host.expressions import (
     StepLimitExceeded,
 )
 from gemmlib.frontend.host.guards import common_conditions, merged_guards
-from gemmlib.frontend.host.program import HostProgram
+from gemmlib.frontend.host.program import LAUNCH_CALL, LAUNCH_OPENING, HostProgram
 from gemmlib.frontend.host.values import (
     Buffer,
     Use,
@@ -214,7 +214,8 @@ class _StatementInterpreter(ExpressionInterpreter):
         once = node.type == "do_statement" and text(field(node, "condition")) in ("(0)", "(false)")
         words = source_text.identifiers(text(body))
         closures = (self.read(self.scope[word]).referent for word in words & self.scope.keys())
-        launches = "<<<" in text(body) or any(isinstance(each, _Closure) for each in closures)
+        has_closure = any(isinstance(each, _Closure) for each in closures)
+        launches = LAUNCH_OPENING.search(text(body)) or has_closure
         changes = syntax.outermost(node, "assignment_expression", "update_expression")
         changed = [self.place(field(each, "left") or field(each, "argument")) for each in changes]
         if once or launches or words & self.program.launching:
@@ -294,7 +295,7 @@ class _StatementInterpreter(ExpressionInterpreter):
         return names
 
     def _note_storage(self, declaration: Node, declarator: Node, name: str) -> None:
-        """Record a variable's sizeof, and that an array or a std::vector is host memory."""
+        """Record a variable's size, and that an array or a std::vector is host memory."""
         place, written = self.scope[name], text(field(declaration, "type"))
         levels = syntax.indirection(declarator)
         is_array = set(levels) == {"array"}
@@ -309,6 +310,12 @@ class _StatementInterpreter(ExpressionInterpreter):
         is_vector = not levels and re.fullmatch(r"(std::)?vector ?<[\w :]+>", written)
         if (is_array or is_vector) and DEVICE_QUALIFIERS.isdisjoint(text(declaration).split()):
             self.read(place).buffer = Buffer("host")
+        given = field(declarator, "value")
+        is_counted = given and given.type == "argument_list" and len(children(given)) in (1, 2)
+        if is_vector and is_counted and not self.program.may_resize(name):
+            count = children(given)[0]
+            if not any(syntax.outermost(count, "call_expression")) and self.value(count).code:
+                self.read(place).members["size()"] = self.value(count).copy(cast="size_t")
 
     def closure(self, node: Node) -> Value:
         """A lambda with no parameters is taken to be called at once, as by a timing helper."""
@@ -324,9 +331,13 @@ class _StatementInterpreter(ExpressionInterpreter):
         target = Value() if is_method else self.value(function)
         callee = target.referent if isinstance(target.referent, Callee) else Callee("")
         values = [value for each in given for value in self._expanded(each)]
-        if launch := next(
-            (each for each in children(node) if each.type == "kernel_call_syntax"), None
-        ):
+        launch = next((children(x) for x in children(node) if x.type == "kernel_call_syntax"), None)
+        if LAUNCH_CALL.fullmatch(callee.name) and len(values) > 5:
+            *_, listed = values[5].copy_chain  # the addresses of the kernel's arguments
+            if listed.type == "{}":
+                launch, target = [*given[:2], *given[3:5], *given[6:7]], values[2]
+                values = [self.pointee(each) for each in listed.members.values()]
+        if launch is not None:
             for kernel, conditions in alternatives(target):
                 if isinstance(kernel.referent, Callee):
                     self._launch(launch, kernel.referent, values, conditions)
@@ -381,8 +392,9 @@ class _StatementInterpreter(ExpressionInterpreter):
         return [self.value(argument)]
 
     def _launch(
-        self, node: Node, callee: Callee, values: list[Value], conditions: tuple[Value, ...]
+        self, parts: list[Node], callee: Callee, values: list[Value], conditions: tuple[Value, ...]
     ) -> None:
+        """`parts` are the numbers of the file and the line, and then what `<<<...>>>` holds."""
         self._note_transposition(callee.name, values)
         for position, value in enumerate(values):
             if buffer := value.buffer or value.member("base").buffer:
@@ -390,14 +402,14 @@ class _StatementInterpreter(ExpressionInterpreter):
             else:  # perhaps a struct, or a pointer into the middle of a buffer
                 self.lose_track([value])
         opt_ins = (nbytes for name, nbytes in self.shared_opt_ins if name in (callee.name, ""))
-        settings, place = children(node)[2:], [text(each) for each in children(node)[:2]]
+        settings, place = parts[2:], [text(each) for each in parts[:2]]
         if not settings or not "".join(place).isdecimal():
             return
         file, line = list(self.unit.files)[int(place[0])], int(place[1])
         if len(settings) == 1:
             if any(each.type == "comma_expression" for each in children(settings[0])):
                 reason = "the parentheses inside <<<...>>> make one value of the grid and the block"
-                raise self.unit.error_at(file, line, reason)
+                raise self.unit.possible_error_at(file, line, reason)
             return
         grid, block, shared, *_ = *map(self.value, settings), literal(0)
         grid, block = (self.convert(each, "dim3") for each in (grid, block))

@@ -76,7 +76,9 @@ class Value:
                 condition, yes, no = self.inputs
                 self.members[name] = conditional(condition, yes.member(name), no.member(name))
             elif self.original:
-                self.members[name] = self.original.member(name)
+                member = self.members[name] = self.original.member(name)
+                if not member.code and not member.label.partition(".")[0].isidentifier():
+                    member.label = f"{self.label}.{name}"  # of a variable, not of a constructor
             else:
                 self.members[name] = Value(
                     label=f"{self.label}.{name}", type=self.type, is_input=self.is_input

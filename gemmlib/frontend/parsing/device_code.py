@@ -109,6 +109,17 @@ class DeviceCode:
         parts += [macro.written for name, macro in unit.macros.items() if name in self.words]
         return source_text.mask_comments("\n".join(parts))
 
+    @cached_property
+    def switchable_macros(self) -> list[str]:
+        """The macros that it uses and that are defined inside an #if, as a default for -D is."""
+        used = (each for each in self.unit.directives if each.name in self.words)
+        return sorted({each.name for each in used if self.unit.is_switchable(each)})
+
+    @property
+    def is_switchable(self) -> bool:
+        """Whether a flag of the build may change any of it."""
+        return bool(self.switchable_macros) or any(map(self.unit.is_switchable, self.declarations))
+
     def compilable_source(
         self, checks: Iterable[str], constants: Mapping[str, int] | None = None
     ) -> Source:
@@ -143,16 +154,17 @@ class DeviceCode:
                 if (constant := unit.constants[name]).file == file:
                     lost = source[slice(*constant.span)].count("\n")
                     edits.append((*constant.span, f" {value}" + "\n" * lost))
-            files[file] = _apply_edits(source, edits)
+            files[file] = apply_edits(source, edits)
         headers = {name: read_source(name).text for name in support} | unit.library_headers | files
         return Source(self.name, "\n".join(lines) + "\n", tuple(headers.items()))
 
     def _is_device_usable(self, each: Declaration) -> bool:
         """Whether device code could use it: not a host function, and not a host variable."""
         identifiers, kind = self.unit.outer_identifiers(each), each.node.type
-        if "__global__" in identifiers:  # of other kernels, only specializations of this one
+        if "__global__" in identifiers:  # of other kernels, only what declares this one again
             special = syntax.template_parameters(each.node) == []
-            return special and each.function == self.kernel.function
+            is_needed_prototype = bool(self.kernel.qualifier) and kind == "declaration"
+            return (special or is_needed_prototype) and each.function == self.kernel.function
         if kind == "template_instantiation":
             return False
         if identifiers & {"typedef", "using"} and any(map(_FROM_PRELUDE.fullmatch, each.names)):
@@ -292,7 +304,7 @@ def _is_implicitly_used(each: Declaration, words: set[str]) -> bool:
     return not each.record and "operator" in source_text.identifiers(each.head)
 
 
-def _apply_edits(source: str, edits: list[Edit]) -> str:
+def apply_edits(source: str, edits: list[Edit]) -> str:
     """`source` with the edits applied. Of two that overlap, only the first is."""
     parts, done = [], 0
     for start, end, new in sorted(edits, key=lambda edit: edit[:2]):

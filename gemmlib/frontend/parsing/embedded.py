@@ -17,6 +17,7 @@ _CELL_MAGIC = re.compile(r"\s*%%(writefile|file|cuda\w*|cu|gemm_kernel)\b([^\n]*
 _HERE_DOCUMENT = re.compile(  # as in `cat > mm.cu <<'EOF'`, in a cell that a shell runs
     r"""(?m)^cat *(?=[^\n]*> *(\S+\.(?:cu|cuh|h|hpp))\b)[^\n]*<< *(['"])(\w+)\2.*\n((?s:.*?))^\3$"""
 )
+_TEMPLATE_FIELD = r"\$\{(\w+)\}|\$(\w+)"  # of a string.Template
 _MAX_DIGITS = 18
 
 
@@ -193,6 +194,13 @@ class _StringReader:
                 named = {each.arg: self._value(each.value) for each in keywords}
                 fields = named or tuple(map(self._value, arguments))
                 return _formatted(self._value(template), r"\{(\w*)\}|\{\{|\}\}", fields)
+            case ast.Call(ast.Name("Template") | ast.Attribute(attr="Template"), [template]):
+                return self._value(template)
+            case ast.Call(ast.Attribute(template, "substitute"), arguments, keywords):
+                named = {each.arg: self._value(each.value) for each in keywords}
+                given = self._value(arguments[0]) if arguments else None
+                fields = given if isinstance(given, dict) else named
+                return _formatted(self._value(template), _TEMPLATE_FIELD, fields)
             case ast.BinOp(left, operator, right):
                 return _combined(self._value(left), operator, self._value(right))
         return None
@@ -234,7 +242,7 @@ def _formatted(template: Any, pattern: str, fields: Any) -> list[_Piece] | None:
     def filled(field: re.Match[str]) -> str:
         if field[0] in ("{{", "}}", "%%"):
             return field[0][0]
-        return _text(by_name.get(field[1] or str(next(position))))
+        return _text(by_name.get(field[field.lastindex or 1] or str(next(position))))
 
     _bounded(filled(field) for piece in template for field in re.finditer(pattern, piece.text))
     position = count()

@@ -109,6 +109,19 @@ def inactive_spans(
         last[each.file] = each
 
 
+def conditional_spans(ordered: Sequence[Directive]) -> list[tuple[str, int, int]]:
+    """The (file, start, end) from each #if to its #endif. An include guard does not count."""
+    spans = []
+    opened: list[Directive | None] = []
+    for each, following in zip(ordered, [*ordered[1:], None], strict=False):
+        if each.keyword.startswith("if"):
+            defines_it = following and following.name == each.rest.strip() and not following.body
+            opened.append(None if each.keyword == "ifndef" and defines_it else each)
+        elif each.keyword == "endif" and opened and (first := opened.pop()):
+            spans.append((first.file, first.start, each.end))
+    return spans
+
+
 def expand_macros(items: Sequence[Directive | str], arch: Arch) -> list[str]:
     """Each string among `items`, expanded with the macros that are defined before it."""
     lines = [f"#undef {name}" for name in ("assert", "NULL", "__host__", "__device__")]

@@ -33,10 +33,12 @@ _QUALIFIERS = DEVICE_QUALIFIERS | {
 _QUALIFIERS |= {"__restrict", "inline", "static", "extern"}
 RECORDS = ("struct_specifier", "class_specifier", "union_specifier")
 _BODY_FOLLOWS = re.compile(r"\)(?:\s|const|noexcept|override)*$")
+_C_HEADER = re.compile(r"(std(io|lib|int|def|bool)|math|time|string|assert|float|limits|ctype)\.h")
 _STANDARD_HEADER = re.compile(
-    r"[a-z_]+|(std\w+|math|time|string|assert|float|limits|unistd|omp|sys/\w+|bits/stdc\+\+"
+    rf"[a-z_]+|{_C_HEADER.pattern}|(unistd|omp|sys/\w+|bits/stdc\+\+|[wW]indows|conio|malloc"
     r"|cublas(_v2)?|curand(_kernel)?|device_launch_parameters)\.h"
 )
+_PLACEHOLDER = re.compile(r"%\(|%[sd]\b|[$@]|\{\{|\{\w+\}")  # of a text that a script fills in
 
 
 class SourceError(ValueError):
@@ -67,6 +69,12 @@ class Declaration:
     def function(self) -> str:
         """The name of the function that it declares, if it declares one."""
         return syntax.declared_name(syntax.function_declarator(self.node))
+
+    @property
+    def qualifier(self) -> str:
+        """The "mine::" of a function that is defined as `mine::f`."""
+        name = text(field(syntax.function_declarator(self.node), "declarator"))
+        return "".join(name.partition("<")[0].rpartition("::")[:2])
 
     @cached_property
     def names(self) -> set[str]:
@@ -179,12 +187,13 @@ class TranslationUnit:
 
     @cached_property
     def missing(self) -> list[str]:
-        """The quoted headers that were not found, other than CUDA's own."""
+        """The quoted headers that were not found, other than CUDA's and the C library's."""
         known = self.files.keys() | self.library_headers.keys()
         return [
             each.header
             for each in self.active_directives
             if each.quoted and each.header not in {*known, ""} and not _is_cuda_header(each.header)
+            if not _C_HEADER.fullmatch(each.header)
         ]
 
     @property
@@ -199,25 +208,44 @@ class TranslationUnit:
 
     @cached_property
     def is_self_contained(self) -> bool:
-        """Whether the file would mean the same in any build.
+        """Whether the file would mean the same in any build, apart from what is `is_switchable`.
 
-        It has a launch of its own, so it is not a template that another program fills in. It has no
-        #if that a flag could switch, and no header but its own and the standard ones.
+        It is not a template that another program fills in, and it has no header but its own and
+        the standard ones.
         """
         unread = (x.header for x in self.directives if x.header and x.header not in self.files)
+        code = " ".join(each.code for each in self.declarations)
         return (
             not self._is_python_string
-            and any(re.search(r"< *< *<", each.code) for each in self.declarations)
-            and not any(each.keyword.startswith("if") for each in self.directives)
+            and bool(re.search(r"< *< *<", code) or not _PLACEHOLDER.search(code))
             and not (self.missing or self.nearby_headers)
             and all(_STANDARD_HEADER.fullmatch(x) or _is_cuda_header(x) for x in unread)
         )
 
-    def error_at(self, file: str, line: int, reason: str) -> ValueError:
-        """The error for a line that does not compile: a SourceError, if no build could avoid it."""
+    def is_switchable(self, each: Declaration | Directive) -> bool:
+        """Whether it holds an #if or lies inside one, so that a build's flag may change it."""
+        return any(
+            file == each.file and start < each.end and each.start < end
+            for file, start, end in preprocessor.conditional_spans(self.directives)
+        )
+
+    @cached_property
+    def switchable_words(self) -> set[str]:
+        """The identifiers on either side of any #if."""
+        spans = preprocessor.conditional_spans(self.directives)
+        return source_text.identifiers(
+            " ".join(self.files[x][start:end] for x, start, end in spans)
+        )
+
+    def error_at(self, file: str, line: int, reason: str) -> SourceError:
         code = "".join(self.files[file].split("\n")[line - 1 : line]).strip()
-        error = SourceError(file, line, reason, code)
-        return error if self.is_self_contained else ValueError(str(error))
+        return SourceError(file, line, reason, code)
+
+    def possible_error_at(self, file: str, line: int, reason: str) -> ValueError:
+        """The error for a line that does not compile: a SourceError, if no build could avoid it."""
+        error = self.error_at(file, line, reason)
+        is_certain = self.is_self_contained and not preprocessor.conditional_spans(self.directives)
+        return error if is_certain else ValueError(str(error))
 
     @cached_property
     def kernels(self) -> list[Declaration]:
@@ -240,7 +268,7 @@ class TranslationUnit:
             typo = re.search(r"\b(?!__global__)(_*global_*)\s+void\s+(\w+)", each.head)
             if typo and typo[1] not in self.macros:
                 reason = f"it has {typo[1]} for __global__"
-                return {typo[2]: self.error_at(each.file, each.line, reason)}
+                return {typo[2]: self.possible_error_at(each.file, each.line, reason)}
         broken = next((each for each in self.declarations if each.node.has_error), None)
         if not broken:
             return {}
@@ -273,7 +301,8 @@ class TranslationUnit:
         found: dict[str, set[str]] = {}
         for each in self.declarations:
             for name in each.names if each.function or each.names & self.constants.keys() else ():
-                found.setdefault(name, set()).add(each.scope)
+                scope = each.scope + each.qualifier * (each in self.kernels)
+                found.setdefault(name, set()).add(scope)
         return {name: scopes for name, scopes in found.items() if len(scopes) > 1}
 
     def outer_identifiers(self, declaration: Declaration) -> set[str]:
