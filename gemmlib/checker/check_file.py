@@ -84,9 +84,10 @@ def _reports(found: FileKernel, whole_tiles: bool) -> Iterator[Report]:
 def _with_more_context(
     path: Path, found: FileKernel, first: Report, whole_tiles: bool
 ) -> list[Report]:
-    """Better reports on a kernel that got no verdict, or that failed under a guessed launch."""
+    """Better reports on a kernel that got no verdict, or failed on whole tiles under a guess."""
     has_launch = any(each.site for each in found.launches)
-    if first.ok or (first.findings and (has_launch or GUESSED_LAUNCH not in first.guessed)):
+    is_blamed_on_guess = not has_launch and GUESSED_LAUNCH in first.guessed and not first.right_on
+    if first.ok or (first.findings and not is_blamed_on_guess):
         return []
     if again := _in_project(path, found, whole_tiles):
         return again

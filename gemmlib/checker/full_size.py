@@ -37,6 +37,9 @@ _MAX_LINES = 128  # rows or columns of C whose values are compared
 _MAX_THREAD_WORK = 2**14  # multiply-adds
 _MAX_SHALLOW_VOLUME, _MAX_SHALLOW_THREADS = 2**26, 2**22  # for a run of all blocks with a short k
 
+# A kernel of one large size makes the same slow run under each reading of its layouts.
+_last_sample: dict[object, BlockSample] = {}
+
 
 class FullSizeResult(NamedTuple):
     """What was seen at a size.
@@ -197,8 +200,15 @@ class _BlockSampler:
 
     def run(self, launch: Launch, blocks: list[Dim3] | None = None) -> BlockSample:
         require_time_left()
-        arch = self.target.arch
-        return run_sample(arch, launch, self.buffers, {}, self.shape, blocks or (), self.work)
+        target = self.target
+        key = launch, tuple(blocks or ()), self.shape, self.work, target.arch, target.integer_data
+        if not target.is_too_large or key not in _last_sample:
+            sample = run_sample(
+                target.arch, launch, self.buffers, {}, self.shape, key[1], self.work
+            )
+            _last_sample.clear()
+            _last_sample[key] = sample
+        return _last_sample[key]
 
     def check_corners(self, explain: bool) -> tuple[Finding | None, BlockSample]:
         """Run the first and last blocks, and judge them.

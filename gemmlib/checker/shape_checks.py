@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 
@@ -89,7 +90,9 @@ def check_cases(
                 break
         if findings and edges_only and not any(map(causes.has_swapped_grid, findings.values())):
             quick = most == 1 or any(f.kind == "endless_loop" for f in findings.values())
-            right_on = target.tile_shape if quick else shapes.required_multiples(target)
+            right_on = target.tile_shape
+            with suppress(TooLarge):
+                right_on = right_on if quick else shapes.required_multiples(target)
     except (Unsupported, TooLarge) as reason:
         unchecked = str(reason)
     caveats = [f"shapes such as {shape_text(x)}, which take too long to simulate" for x in skipped]

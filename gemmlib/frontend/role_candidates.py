@@ -251,11 +251,11 @@ class RoleCandidates:
         return named[0] if len(named) == 1 and len(parts) > 1 else ""
 
     @property
-    def loop_counts(self) -> list[int]:
-        """The limits of the loops that count up to a number, the largest first."""
-        return sorted(map(int, re.findall(r"\bfor\s*\([^;]*;[^;<]*<\s*(\d{1,5})\s*;", self.body)))[
-            ::-1
-        ]
+    def literal_sizes(self) -> list[int]:
+        """The numbers that are both a loop's limit and a row's length, the largest first."""
+        limits = re.findall(r"\bfor\s*\([^;]*;[^;<]*<\s*(\d{1,5})\s*;", self.body)
+        lengths = re.findall(r"\[ *(?:\w+ *\* *(\d+)|(\d+) *\* *\w+) *\+", self.body)
+        return sorted(map(int, {*limits} & {x or y for x, y in lengths}), reverse=True)
 
     @cached_property
     def _loop_limits(self) -> set[str]:

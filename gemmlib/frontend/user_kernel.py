@@ -1,5 +1,6 @@
 """A reader's kernel, and the plan that makes it compute what `gemm` promises."""
 
+import re
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
@@ -226,12 +227,21 @@ class UserKernel:
         """Whether it uses a leading dimension. C is always packed, as the helper kernels need."""
         if role == "c" or f"ld{role}" not in self.roles:
             return False
+        is_like_c = role == ("b" if self.roles.orders[2] == "row" else "a")
+        if is_like_c and "ldc" not in self.roles:  # it may use this one for C too
+            return False
         return (
             IDENTIFIER.findall(self.code.functions).count(
                 self.roles[f"ld{role}"].name.split(".")[-1]
             )
             > 1
         )
+
+    def _counts_bytes(self, stride: Parameter) -> bool:
+        """Whether a leading dimension is used as cudaMallocPitch gives it, in bytes."""
+        name = rf"\b{stride.member or stride.name}\b"
+        uses = rf"{name}[ )]*/ *sizeof|char *\* *[)>][^;]*{name}"
+        return bool(re.search(uses, self.code.functions))
 
     def entry(self, shape: Shape | None, tiles: Tiles) -> str:
         if self.instance is None:
@@ -347,7 +357,8 @@ class UserKernel:
             if role in SIZE_ROLES:
                 number = size_of(role, shape)
             elif role.startswith("ld"):
-                number = getattr(p, role[2]).ld
+                itemsize = numpy_type(self.roles[role[2]].dtype).itemsize
+                number = getattr(p, role[2]).ld * (itemsize if self._counts_bytes(parameter) else 1)
             elif role == "batch":
                 number = self.host.batch if self.host else 1
             elif role in STRIDE_ROLES:

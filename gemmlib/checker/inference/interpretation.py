@@ -27,6 +27,7 @@ from gemmlib.checker.inference.launch_candidates import (
     LaunchCandidates,
 )
 from gemmlib.checker.inference.options import Options
+from gemmlib.checker.numerical_advice import may_sum_narrowly
 from gemmlib.checker.shape_checks import first_finding
 from gemmlib.checker.target import PLAIN, CheckTarget, RunResult
 from gemmlib.compiler import build
@@ -38,6 +39,7 @@ from gemmlib.frontend.host.values import dependencies
 from gemmlib.frontend.kernel_adapter import as_kernel
 from gemmlib.frontend.parsed_kernel import MATRIX_PRODUCT, ParsedKernel
 from gemmlib.frontend.parsing.signature import Parameter
+from gemmlib.frontend.parsing.source_text import identifiers
 from gemmlib.frontend.roles import MATRIX_AXES, ROW_MAJOR, Orders, Roles
 from gemmlib.frontend.shape_rule import size_of
 from gemmlib.frontend.user_kernel import UserKernel
@@ -301,7 +303,9 @@ class _Interpreter:
             if not trial.score.passed:
                 continue
             is_blas = orders == _COLUMN_MAJOR and not roles.is_matrix_vector
-            if is_blas and roles.sizes and not trial.kernel.shape_rule.tied and not options.block:
+            only = trial.kernel.only_shape
+            is_square = len(set(trial.kernel.shape_rule.fit((1, 2, 3)))) < 3 - bool(only)
+            if is_blas and roles.sizes and not is_square and not options.block:
                 return trial.kernel  # nobody indexes all three so, with three sizes, by accident
             passed = (self.parsed.host.passed.get(roles[x]) for x in "abc")
             marked = [bool(x and x.buffer and x.buffer.is_transposed) for x in passed]
@@ -323,6 +327,8 @@ class _Interpreter:
         """Whether the kernel's own indices show that the launch that it ran with suits it."""
         if kernel.ignores_output or self._never_multiplies(kernel):  # whatever the launch is
             return True
+        if not kernel.site and not kernel.has_fixed_sizes and self._has_only_fixed_loops:
+            return False  # it may be meant for a k of one tile
         if not kernel.site and self.parsed.code.switchable_macros:
             return False  # its build may give them other values
         numbers = [each for each in kernel.instance or () if str(each).isdecimal()]
@@ -337,6 +343,13 @@ class _Interpreter:
             return False  # its threads take scattered outputs, so a tile does not give its grid
         fits = best.score.launch_fits or bool(alone and alone.right == 1 and not alone.faults)
         return implied == "any" or (implied == "this" and fits)
+
+    @property
+    def _has_only_fixed_loops(self) -> bool:
+        code = self.parsed.code
+        limits = re.findall(r"\bfor\s*\([^;]*;[^;<]*<([^;]*);", code.functions)
+        is_fixed = identifiers(" ".join(limits)) <= code.unit.constants.keys()
+        return bool(limits) and is_fixed and "while" not in code.words
 
     def _never_multiplies(self, kernel: UserKernel) -> bool:
         """Whether a kernel that is named a matrix product has no floating-point multiplication."""
@@ -406,7 +419,7 @@ class _Interpreter:
     def _size_doubt(self, kernel: UserKernel, passed: bool) -> str:
         """Why the sizes may have been misread, which a run at one shape does not rule out."""
         roles, host = kernel.roles, kernel.host
-        if self.options.roles or not host:
+        if self.options.roles or not host or self._fits_allocations(roles):
             return ""
         if roles.literal_size:
             return f"it fails on squares of {roles.literal_size}, but its size may be another."
@@ -425,8 +438,21 @@ class _Interpreter:
             is_unclear = not roles.is_matrix_vector and bool(
                 len(counts) > 1 or others or names == ["k"]
             )
+            is_unclear |= bool(counts) and self._allocates_by_other_size(host)
         unclear = f"it fails as read, but gemmlib may have misread its sizes ({', '.join(names)})."
         return f"{unclear} {_ROLES_FLAG}" * is_unclear
+
+    @staticmethod
+    def _allocates_by_other_size(host: SizedLaunch) -> bool:
+        """Whether an allocation grows with a number from outside that the kernel does not get."""
+        computed = [each for each in host.host.allocations.values() if each.code]
+        needed = dependencies(computed, host.origins)
+        return any(not each.code and each not in host.origins for each in needed)
+
+    def _fits_allocations(self, roles: Roles) -> bool:
+        """Whether the three allocations are just those of A, B and C, at three different sizes."""
+        host, shape = SizedLaunch(self.parsed.host, roles, 16), (256, 384, 640)
+        return roles.shape_rule.fit(shape) == shape and not _misfit_allocations(host, shape, False)
 
     def _unclear_parameters(self, roles: Roles) -> str:
         if self.options.roles:
@@ -437,6 +463,11 @@ class _Interpreter:
         odd = [p for p in odd if not (numbers.get(p) and re.search(r"(?i)tile|block|^tw$", p.name))]
         odd = [p for p in odd if self.parsed.role_candidates.is_used(p)]
         odd = [p for p in odd if p not in self.parsed.host.work_parameters]
+        if odd and self._fits_allocations(roles):  # nor is another copy of a size that is known
+            sizes, passed = SizedLaunch(self.parsed.host, roles).origins, self.parsed.host.passed
+            odd = [
+                p for p in odd if p not in passed or sizes.keys().isdisjoint(passed[p].copy_chain)
+            ]
         if len(roles.sizes) == 2 and "m" in "".join(roles.of) and not roles.is_matrix_vector:
             odd += [parameter for parameter, _ in roles.sizes]
         return f"it is not clear what {', '.join(x.name for x in odd)} may be" if odd else ""
@@ -479,7 +510,7 @@ class _Interpreter:
         parsed = self.parsed
         if len(settled) == len(parsed.parameters):  # its sizes are written into it as numbers
             roles = Roles(parsed.parameters, tuple(map(settled.__getitem__, parsed.parameters)))
-            sides = parsed.role_candidates.loop_counts[:1]
+            sides = parsed.role_candidates.literal_sizes[:1]
             readings = [roles, *(replace(roles, literal_size=side) for side in sides)]
             return [x for x in readings if not vector and SizedLaunch(parsed.host, x).own_size][:1]
         numbers, dividing = parsed.host.scalar_numbers, parsed.host.work_parameters
@@ -495,10 +526,7 @@ class _Interpreter:
         shape = rule.fit((256, 384, 640))
         grid, deeper = (host.settings(x)[:2] for x in (shape, rule.with_size(shape, "k", 1280)))
         misfit = 3 * ("k" not in rule.tied and grid != deeper) + 2 * (None in grid)
-        for role in "abc":
-            elements = prod(size_of(axis, shape) for axis in MATRIX_AXES[role])
-            misfit += host.allocated_elements(role, shape) not in (None, elements)
-        return misfit
+        return misfit + _misfit_allocations(host, shape, True) - 4 * self._fits_allocations(roles)
 
     def _best_launch(
         self, roles: Roles, choices: list[BlockChoice], square: bool = False
@@ -562,8 +590,21 @@ class _Interpreter:
         usable = map(target.fit, (shape, (m, n, k), ragged))
         return next((each for each in usable if not target.refusal(each)), shape)
 
+    def _sampled_score(self, target: CheckTarget) -> Score:
+        """For a kernel whose one size is too large to run whole."""
+        try:
+            target = replace(target, integer_data=may_sum_narrowly(target), backend=None)
+            result = check_full_size(target, target.tile_shape, explain=False)
+        except (CompileError, Unsupported, TooLarge) as error:
+            raise _CannotRun from error
+        except ValueError:
+            return Score(0, -_NO_RESULT)
+        return Score(0, -1) if result.finding else Score(1, 0, True, True, True)
+
     def _score(self, kernel: UserKernel, square: bool) -> Score:
-        run, faults = self._run(self._target(kernel), self._trial_shape(kernel, square))
+        if (target := self._target(kernel)).is_too_large:
+            return self._sampled_score(target)
+        run, faults = self._run(target, self._trial_shape(kernel, square))
         if not run:
             return Score(0, -_NO_RESULT)
         right = 1 - float(run.wrong.mean())
@@ -597,6 +638,16 @@ class _Interpreter:
                 extent = count == written.size, cols == written.shape[1], written.sum() <= count / 2
                 self._footprints[key] = Footprint(rows, cols, count, right, len(faults), *extent)
         return self._footprints[key]
+
+
+def _misfit_allocations(host: SizedLaunch, shape: Shape, trusts_unknown: bool) -> int:
+    """How many of A, B and C are not allocated with the size that they have at `shape`."""
+    misfits = 0
+    for role in "abc":
+        elements = prod(size_of(axis, shape) for axis in MATRIX_AXES[role])
+        found = host.allocated_elements(role, shape)
+        misfits += found != elements and not (found is None and trusts_unknown)
+    return misfits
 
 
 def _first_unless_beaten(trials: Iterable[_Trial]) -> tuple[int, _Trial]:

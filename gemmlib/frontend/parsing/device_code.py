@@ -43,6 +43,7 @@ _IMPLIED_HEADERS = {
 _TENSOR_MAP = (
     "typedef struct alignas(64) CUtensorMap_st { unsigned long long opaque[16]; } CUtensorMap;"
 )
+_WINDOWS_MACROS = {"__min", "__max"}  # of Microsoft's <stdlib.h>
 # libcu++ stands in for these parts of the standard library.
 _STANDARD = {
     "type_traits": r"(?<!:)\bstd::(is_|conditional|enable_if|remove_|decay)",
@@ -141,6 +142,7 @@ class DeviceCode:
             or (header == "cuda_fp16.h" and unit.library_headers and included & {header, "mma.h"})
         ]
         lines += [_TENSOR_MAP] * ("CUtensorMap" in self.words - defined)
+        lines += [f"#define {x} {x[2:]}" for x in sorted(_WINDOWS_MACROS & self.words - defined)]
         if wanted := [x for x, pattern in _STANDARD.items() if re.search(pattern, self.functions)]:
             lines += [f"#include <cuda/std/{header}>" for header in wanted]
             lines.append("namespace std { using namespace cuda::std; }")
