@@ -92,7 +92,8 @@ class ParsedKernel:
             return False
         loops = source_text.identifiers(code) & {"for", "while", "wmma", "asm", "atomicAdd"}
         if not loops:  # unfinished, or the product of single elements
-            return bool(re.search(r"(?i)mat\w*mul|gemm|^mm$", name)) and "elem" not in name.lower()
+            is_other = re.search(r"(?i)elem|init|fill|setup", name)
+            return bool(re.search(r"(?i)mat\w*mul|gemm|^mm$", name)) and not is_other
         matrices = sum(each.pointer_depth or not each.dtype for each in self.arguments)
         return len(self.arguments) > 2 and matrices > (1 if _PRODUCT.search(name) else 2)
 

@@ -501,10 +501,20 @@ class _Interpreter:
             unclear = f"it is not clear what its sizes are, or what {pointers} are"
             unclear += parsed.unit.missing_text
             raise _unsupported(parsed, next(filter(None, reasons), unclear))
+        if self._allocates_no_vector(readings[0][0]):  # whatever the names suggest
+            readings.sort(key=lambda each: each[0].is_matrix_vector)
         return [
             [replace(roles, orders=order, relu=relu) for roles in each]
             for each, order, relu in product(readings, orders, candidates.relus())
         ]
+
+    def _allocates_no_vector(self, roles: Roles) -> bool:
+        """Whether a reading as a matrix and two vectors gets three allocations of one size."""
+        if not roles.is_matrix_vector:
+            return False
+        host = SizedLaunch(self.parsed.host, roles, 16)
+        counts = {host.allocated_elements(role, host.shape_rule.fit((64, 1, 64))) for role in "abc"}
+        return len(counts) == 1 and None not in counts
 
     def _size_readings(self, settled: dict[Parameter, str], vector: bool) -> list[Roles]:
         parsed = self.parsed
@@ -581,7 +591,8 @@ class _Interpreter:
             side = max(2 * m, 2 * n, k) if max(2 * m, 2 * n, k) <= 128 else max(m, n, k)
             shape = side, side, side
         elif kernel.shape_rule.tied:
-            shape = 2 * m, 2 * n, k
+            unequal = map(target.fit, ((2 * m, 2 * n, k), (3 * m, 2 * n, k), (2 * m, 3 * n, k)))
+            shape = next((x for x in unequal if len(set(x)) > 1), (2 * m, 2 * n, k))
         ragged = (
             shape[0] + 1,
             shape[1] + 1,

@@ -278,11 +278,14 @@ class DeviceCode:
         """Edits inside a declaration that is kept.
 
         A plain constexpr function gets `__device__`, and a constant that is a slider is removed.
+        So is `register`, which was a mere hint until C++17 took it out of the language.
         """
         edits = (
             list(self._structs_by_value()) if each is self.kernel and self.struct_pointers else []
         )
         edits += checked_indices.index_edits(each) if self.checks_indices else ()
+        for word in re.finditer(r"\bregister\b", each.code):
+            edits.append((each.start + word.start(), each.start + word.end(), blank(word[0])))
         plain = re.search(r"\bconstexpr\b", each.head)
         if plain and each.function and not self.unit.outer_identifiers(each) & DEVICE_QUALIFIERS:
             edits.append((each.start + plain.start(),) * 2 + ("__device__ ",))

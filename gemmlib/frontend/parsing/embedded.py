@@ -17,6 +17,7 @@ _CELL_MAGIC = re.compile(r"\s*%%(writefile|file|cuda\w*|cu|gemm_kernel)\b([^\n]*
 _HERE_DOCUMENT = re.compile(  # as in `cat > mm.cu <<'EOF'`, in a cell that a shell runs
     r"""(?m)^cat *(?=[^\n]*> *(\S+\.(?:cu|cuh|h|hpp))\b)[^\n]*<< *(['"])(\w+)\2.*\n((?s:.*?))^\3$"""
 )
+_BARE_KERNEL = re.compile(r"(?m)^[ \t]*__global__\b")  # in a cell of CUDA that has no magic
 _TEMPLATE_FIELD = r"\$\{(\w+)\}|\$(\w+)"  # of a string.Template
 _MAX_DIGITS = 18
 
@@ -85,6 +86,9 @@ def _notebook_sources(path: Path) -> list[CudaSource]:
         magic = _CELL_MAGIC.match(text)
         words = magic[2].replace('"', " ").replace("'", " ").split() if magic else []
         name = next((PurePath(word).name for word in words if "." in word), f"cell{number}.cu")
+        if not magic and _BARE_KERNEL.search(text) and not _is_python(text):
+            found.append(CudaSource(name, source_text.normalize(text), files, (), True))
+            continue
         if not magic or name.endswith(".py"):
             python[number] = text
             continue
@@ -97,6 +101,16 @@ def _notebook_sources(path: Path) -> list[CudaSource]:
     return [each for each in found if each.name not in included] + _python_sources(python)
 
 
+def _parsed_python(text: str) -> ast.Module:
+    return ast.parse(re.sub(r"(?m)^([ \t]*)(!|%%?[a-z]+\b).*", r"\1pass", text))
+
+
+def _is_python(text: str) -> bool:
+    with suppress(SyntaxError, ValueError, RecursionError, MemoryError):
+        return bool(_parsed_python(text))
+    return '"""' in text or "'''" in text  # with a mistake in it
+
+
 def _python_sources(cells: Mapping[int, str], strict: bool = False) -> list[CudaSource]:
     """The strings that hold a kernel, each followed by the launches that the Python makes.
 
@@ -105,7 +119,7 @@ def _python_sources(cells: Mapping[int, str], strict: bool = False) -> list[Cuda
     trees = {}
     for number, text in cells.items():
         try:
-            trees[number] = ast.parse(re.sub(r"(?m)^([ \t]*)(!|%%?[a-z]+\b).*", r"\1pass", text))
+            trees[number] = _parsed_python(text)
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             if strict or "__global__" in text:
                 where = f"cell {number}" if number else "the file"

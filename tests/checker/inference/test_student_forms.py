@@ -1,5 +1,7 @@
 """Forms that students' files often take. Each gets its true verdict, or none."""
 
+import json
+
 import pytest
 
 from tests.learners import PLAIN, UNGUARDED, changed
@@ -171,6 +173,18 @@ FORMS = {
     ),
     "pitches in bytes": (PITCHED, 0, "is right"),
     "one pitch for B and C": (SHARED_PITCH, 0, "is right"),
+    "register": (changed(PLAIN, "float sum", "register float sum"), 0, "is right"),
+    "a number that is not used": (
+        changed(SQUARE, "int n)", "int n, int nn)")
+        + launcher(launch(WHOLE.replace("side", "n"), "n, nn"), "int n, int nn"),
+        1,
+        "n is a multiple of 16",
+    ),
+    "a kernel that only fills": (
+        PLAIN + "__global__ void matmul_init(float* a, float* b, float* c) { *a = *b = *c = 0; }",
+        0,
+        "mm is right",
+    ),
     "Microsoft's __min": (changed(PLAIN, "i < k", "i < __min(k, k)"), 0, "is right"),
     "a guard on argv": (SQUARE + FROM_ARGUMENTS, 0, "is right"),
     "a constant that is padded": (
@@ -245,6 +259,11 @@ def test_the_includers_launch_counts_before_a_blame_under_a_guess(checked, tmp_p
     host = '#include "mm.cuh"\n' + launcher(launch("1, dim3(n, n)", "n"), "int n")
     (tmp_path / "main.cu").write_text(host, encoding="utf-8")
     assert checked(one_block, name="mm.cuh")[0] == 0
+
+
+def test_a_cell_of_cuda_needs_no_magic(checked):
+    notebook = json.dumps({"cells": [{"cell_type": "code", "source": [PLAIN]}]})
+    assert checked(notebook, name="mm.ipynb")[0] == 0
 
 
 def test_a_string_template_is_filled_in(checked):
