@@ -157,6 +157,11 @@ def _load(units: list[tuple[CudaSource, TranslationUnit]], options: Options) -> 
     functions = [each.function for _, unit in units for each in unit.kernels]
     if not functions and unreadable:
         raise next(iter(unreadable.values()))
+    if not functions and (line := units[0][1].hidden_kernel_line if units else None):
+        raise ValueError(
+            f"the condition on line {line} leaves out its kernels. Give the macros of its build "
+            "with -D."
+        )
     if not functions:
         missing = "".join(unit.missing_text for _, unit in units)
         raise ValueError(f"the source has no __global__ function{missing}")
@@ -195,6 +200,8 @@ def _file_kernels(
     for kernel in kernels:
         own = [each for each in sites if each.kernel == unit.host_name(kernel, kernel.function)]
         unread = "" if options.sets_grid else _unread_launch(unit, kernel, own)
+        if not (own or unread or options.sets_grid):
+            unread = _misnamed_launch(unit, kernel, sites)
         launches = _launches(
             unit, kernel, own, constants, options, named.arguments if named else None
         )
@@ -221,6 +228,19 @@ def _sites_of_twins(
         unit.host_name(x, x.function) for x in unit.kernels if signature(x) == signature(kernel)
     }
     return [each for each in sites if each.kernel in twins]
+
+
+def _misnamed_launch(unit: TranslationUnit, kernel: Declaration, sites: list[LaunchSite]) -> str:
+    """Why a kernel with no launch cannot pass, if a launch that would fit it has another name."""
+    declared = {unit.host_name(each, name) for each in unit.declarations for name in each.names}
+    count = len(syntax.parameters(kernel.node))
+    for site in sites:
+        if site.kernel and site.kernel not in declared and len(site.arguments) == count:
+            return (
+                f"nothing launches it, and line {site.line} launches {site.kernel}, which the file "
+                f"does not declare{unit.missing_text}. If you mean this kernel, correct that name."
+            )
+    return ""
 
 
 def _unread_launch(unit: TranslationUnit, kernel: Declaration, sites: list[LaunchSite]) -> str:

@@ -82,7 +82,7 @@ class TiledLauncher:
             "n": f"one for each {self.cols} columns of C",
             "1": "only one",
         }
-        return f"blocks of {dim3_text(self.block)} threads, {each[self.axes.rstrip('1') or '1']}"
+        return f"blocks of {dim3_text(self.block)} threads, {each[self.axes.strip('1') or '1']}"
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ _OTHER_WORK = re.compile(
 _MULTIPLIES = re.compile(
     r"\][\s)]*\*|\*[\s(]*[\w.]+\[|(\+=|atomicAdd|\b(\w+) *= *\2 *\+)[^;)]*\*|fma|mma|dp4a|asm"
 )
-_NEVER_A_PRODUCT = re.compile(r"(?i)elem(ent)?_?wise|hadamard|scalar|spm[mvu]|sparse|csr")
+_NEVER_A_PRODUCT = re.compile(r"(?i)hadamard|scalar|spm[mvu]|sparse|csr")
 
 
 class ParsedKernel:
@@ -104,6 +104,8 @@ class ParsedKernel:
         code = re.sub(r"\[[^][]*\]", "[]", self.code.functions)
         if re.search(r"(?i)add|subtr", name) and not _MULTIPLIES.search(code):
             return True  # even if it is called `matrix_add_multicore`
+        if re.search(r"(?i)elem(ent)?_?wise", name):  # or each thread computes one element of A · B
+            return True
         if not _PRODUCT.search(name) and (_OTHER_WORK.search(name) or not _MULTIPLIES.search(code)):
             return True
         is_elementwise = RoleCandidates(self.code, self.arguments).has_one_input_index
@@ -173,7 +175,9 @@ class ParsedKernel:
             return []
         passed, block = (self.site.arguments, self.site.block) if self.site else ((), ())
         allocated = dependencies(value.member("bytes") for value in passed)
-        elsewhere = dependencies([*passed, *block])
+        is_used = RoleCandidates(self.code, self.arguments).is_used
+        positions = {each.position for each in self.arguments if is_used(each)}
+        elsewhere = dependencies([*(x for at, x in enumerate(passed) if at in positions), *block])
         missing = set("mnk") - {each.name.lower() for each in sizes}
         if len(sizes) == 1 and sizes[0].position < len(passed):
             elsewhere += self._unused_equals(passed[sizes[0].position])

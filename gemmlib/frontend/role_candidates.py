@@ -164,6 +164,7 @@ class RoleCandidates:
             ]
             ways = sorted(ways)[:_MAX_CANDIDATES]
         found, are_widths = [], all(_COLUMNS & set(name_parts(each.name)) for each in open_)
+        are_widths |= self._has_only_strides
         for cost, roles in ways:
             sizes = [role for role in roles if role in SIZE_ROLES]
             covered = set("".join(sizes))
@@ -176,6 +177,10 @@ class RoleCandidates:
                 if "m" in covered or (sizes == list(roles) and (len(roles) == 2 or are_widths)):
                     found.append((cost + 0.5 * ("m" not in covered), complete))
         return sorted(found, key=lambda pair: pair[0])
+
+    @property
+    def _has_only_strides(self) -> bool:
+        return all(re.fullmatch("(?i)ld_?[abc]", x.name) for x in self.parameters if x.is_integer)
 
     def _factors(self) -> dict[Parameter, str]:
         named = {p: x for p in self.parameters for x in ("alpha", "beta") if x in p.name.lower()}
@@ -218,6 +223,8 @@ class RoleCandidates:
             return {f"stride_{matrix}": 0, f"ld{matrix}": 1}
         if re.match(r"(?i)ld|.*(stride|pitch|leading)", name) and "batch" not in name.lower():
             letter = matrix or name[-1].lower()
+            if letter in tuple("abc") and self._has_only_strides:  # so the rows have no gaps
+                return {MATRIX_AXES[letter][1]: 0, f"ld{letter}": 1}
             return {f"ld{letter}": 0} if letter in tuple("abc") else {"k": 1, "n": 1, "given": 2}
         if count > 1 and (TILE_NAME.search(name) or "batch" in name.lower()):
             return {"given": 0}

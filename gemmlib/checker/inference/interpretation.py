@@ -58,6 +58,7 @@ _UNDECLARED_ORDERS: tuple[Orders, ...] = (
     ("row", "col", "row"),
     ("col", "row", "row"),
 )
+_FACTORS = "alpha", "beta"
 _ROLES_FLAG = "Say what its parameters are, as in --roles a,b,c,m,n,k."
 _SIZE_NAME = re.compile(
     r"(?i)row|col|width|height|^[whrc]_?[abc123]$|^[abc123]?_?[mnkwhrc]_?[abc123]?$"
@@ -164,6 +165,9 @@ class _Interpreter:
         if best and not best.score.passed:
             with suppress(CompileError, ValueError, TooLarge, Unsupported):
                 kernel = self._for_own_size_alone(kernel) or kernel
+        if best and not best.score.passed and kernel.provenance.doubt:
+            with suppress(CompileError, ValueError, TooLarge, Unsupported):
+                kernel = self._as_launched(kernel) or kernel
         said = f"Parameters: {kernel.roles}."
         if kernel.has_fixed_sizes and kernel.own_size:
             kernel = kernel.noting(read="Its sizes are set when it is compiled.")
@@ -273,6 +277,26 @@ class _Interpreter:
         tried = shape_text(finding.shape or own.own_size)
         return own.noting(caveats=f"other sizes, as it fails when gemmlib puts in {tried}")
 
+    def _as_launched(self, kernel: UserKernel) -> UserKernel | None:
+        """The kernel with just the numbers and allocations of its program, if that settles it.
+
+        No parameter is then read as a size. A pass settles it, and so does a stray access or a
+        race, since the program makes those too. Other results may be due to a misread shape.
+        """
+        roles, numbers = kernel.roles, self.parsed.host.scalar_numbers
+        scalars = [p for p in roles.parameters if not p.pointer_depth]
+        has_three = len(roles.parameters) - len(scalars) == 3
+        if self.options.roles or not has_three or any(numbers.get(p) is None for p in scalars):
+            return None
+        of = tuple("given" if p.is_integer and x not in _FACTORS else x for p, x in roles.pairs)
+        plain = self.candidates.untried(replace(roles, of=of, literal_size=0), BlockChoice())
+        own = self.candidates.at_own_size(plain)
+        if not own or not own.own_size or own.provenance.guessed:
+            return None
+        result = check_full_size(self._target(own), own.own_size, explain=False)
+        is_fault = result.finding and result.finding.kind in ("out_of_bounds", "race")
+        return own.noting(caveats="other sizes") if result.passed or is_fault else None
+
     def _has_fixed_grid(self, kernel: UserKernel) -> bool:
         """Whether the file's grid is the same at every size, or is known at its own size only."""
         host = kernel.host
@@ -336,6 +360,8 @@ class _Interpreter:
             return False
         if kernel.provenance.guessed == ("the template arguments",):
             return not numbers
+        if kernel.launch_is_read and self.candidates.takes_any_flat_block:
+            return True
         block = best.kernel.launcher(kernel.shape_rule.fit((64, 64, 64)), {}).block
         implied = self.candidates.block_is_implied(block)
         alone = best.first_block
@@ -390,9 +416,7 @@ class _Interpreter:
             return ""
         if (is_lost or "given" in roles) and (unclear := self._unclear_parameters(roles)):
             return f"{unclear}, and no reading gave A · B. {_ROLES_FLAG}"
-        factors = (
-            x for x in code.words if x.lower() in ("alpha", "beta") and x.lower() not in roles
-        )
+        factors = (x for x in code.words if x.lower() in _FACTORS and x.lower() not in roles)
         fused = _FUSED_MATH.search(code.functions)
         if name := min(factors, default="") or (fused and fused[0]):
             return (
@@ -525,8 +549,16 @@ class _Interpreter:
             return [x for x in readings if not vector and SizedLaunch(parsed.host, x).own_size][:1]
         numbers, dividing = parsed.host.scalar_numbers, parsed.host.work_parameters
         named = parsed.role_candidates.for_sizes(settled, numbers, vector, dividing)
-        weighed = [(cost + self._misfit(x), x) for cost, x in named[: 2 * _MAX_SIZE_READINGS]]
+        named = [x for x in named[: 2 * _MAX_SIZE_READINGS] if not self._leaves_out_rows(x[1])]
+        weighed = [(cost + self._misfit(x), x) for cost, x in named]
         return [x for _, x in sorted(weighed, key=lambda pair: pair[0])[:_MAX_SIZE_READINGS]]
+
+    def _leaves_out_rows(self, roles: Roles) -> bool:
+        """Whether a reading's one size is not m, though both sides of the grid are made from it."""
+        if [role for _, role in roles.sizes] != ["nk"] or not self.parsed.host.site:
+            return False
+        origins = SizedLaunch(self.parsed.host, roles).origins.keys()
+        return not any(origins.isdisjoint(dependencies([x])) for x in self.parsed.host.settings[:2])
 
     def _misfit(self, roles: Roles) -> float:
         """How strongly the grid and the allocations speak against this reading of the sizes."""

@@ -182,6 +182,14 @@ class LaunchCandidates:
                 implied.append("this")
         return "" if len(implied) < 2 else max(implied)
 
+    @property
+    def takes_any_flat_block(self) -> bool:
+        """Whether its threads are independent, and know only their number in a grid along x."""
+        first = r"(blockIdx\.x\*blockDim\.x|blockDim\.x\*blockIdx\.x)"
+        number = rf"=({first}\+threadIdx\.x|threadIdx\.x\+{first})[,;]"
+        rest, count = re.subn(number, "", self._indices)
+        return count == 1 and not re.search(r"Idx\.|Dim\.|__shared__|shfl|wmma|asm", rest)
+
     def _shared_sides(self) -> set[int | None]:
         """The sides of all shared arrays. None stands for one that is no plain number."""
         declared = " ".join(re.findall(r"__shared__[^;]*", self.parsed.code.functions))
@@ -347,6 +355,8 @@ class LaunchCandidates:
                 is_flat = seen.has_whole_rows and "__shared__" not in kernel.code.words
         if self.options.rows:
             choices = ["mn" if self.options.rows == "x" else "nm"]
+        elif self.block_axes == {"y"} and not self.options.tile:
+            choices = ["1m", "1n"]
         elif "y" in self.block_axes or self.options.tile:
             choices = ["nm", "mn"]
         else:
@@ -386,7 +396,9 @@ class LaunchCandidates:
         short = {"TM": short.get("TY", 1), "TN": short.get("TX", 1)} | short
         bm, bn, tm, tn = (short.get(name) or 1 for name in ("BM", "BN", "TM", "TN"))
         owners = (bn // tn, bm // tm)  # the threads, if each has a tile that is named as usual
-        if "y" in self.thread_axes:
+        if self.thread_axes == {"y"}:
+            found = [(1, y) for y in (*sides, 16)]
+        elif "y" in self.thread_axes:
             found = [owners] * (prod(owners) > 31)
             x, y = map(self._outputs_per_thread, "xy")
             found += [(side // x, side // y) for side in sides[:2] if side >= max(x, y) > 1]

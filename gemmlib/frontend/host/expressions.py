@@ -201,7 +201,7 @@ class ExpressionInterpreter:
                 return conditional(condition, *(self.convert(each, written) for each in sides))
             if root.type == "{}":
                 return self.record(written, list(root.members.values()))
-            if value.inputs or value.code:
+            if value.inputs or value.code or resolve_type(value.type, self.unit.aliases)[0]:
                 return self.record(written, [value])
         elif value.type == root.type == "{}" and (dtype or self.unit.members(written)):
             return self.record(written, list(root.members.values())).copy(label)

@@ -298,7 +298,7 @@ class SizedLaunch:
         unknown = [x for x, number in zip(settings[:6], known, strict=False) if number is None]
         is_given = bool(unknown) and all(each.is_input for each in unknown)
         uses_sizes = not self.origins.keys().isdisjoint(dependencies(settings[:3]))
-        return is_given and not uses_sizes and known[6] is not None
+        return is_given and not uses_sizes and (known[6] is not None or settings[6].is_input)
 
     @property
     def has_unlinked_side(self) -> bool:

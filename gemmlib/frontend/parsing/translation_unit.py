@@ -33,10 +33,13 @@ _QUALIFIERS = DEVICE_QUALIFIERS | {
 _QUALIFIERS |= {"__restrict", "inline", "static", "extern"}
 RECORDS = ("struct_specifier", "class_specifier", "union_specifier")
 _BODY_FOLLOWS = re.compile(r"\)(?:\s|const|noexcept|override)*$")
+# The grammar takes `void f() { };` for a variable with a list, unless the body has a statement.
+_BODY_BEFORE_SEMICOLON = re.compile(r"(\)\s*\{\n*) (?=\s*\}\s*;)")
 _C_HEADER = re.compile(r"(std(io|lib|int|def|bool)|math|time|string|assert|float|limits|ctype)\.h")
+_CUDA_LIBRARY = re.compile(r"(cublas(_v2)?|curand(_kernel)?|device_launch_parameters)\.h")
 _STANDARD_HEADER = re.compile(
-    rf"[a-z_]+|{_C_HEADER.pattern}|(unistd|omp|sys/\w+|bits/stdc\+\+|[wW]indows|conio|malloc"
-    r"|cublas(_v2)?|curand(_kernel)?|device_launch_parameters)\.h"
+    rf"[a-z_]+|{_C_HEADER.pattern}|{_CUDA_LIBRARY.pattern}"
+    r"|(unistd|omp|sys/\w+|bits/stdc\+\+|[wW]indows|conio|malloc)\.h"
 )
 _PLACEHOLDER = re.compile(r"%\(|%[sd]\b|[$@]|\{\{|\{\w+\}")  # of a text that a script fills in
 
@@ -190,10 +193,10 @@ class TranslationUnit:
         """The quoted headers that were not found, other than CUDA's and the C library's."""
         known = self.files.keys() | self.library_headers.keys()
         return [
-            each.header
-            for each in self.active_directives
-            if each.quoted and each.header not in {*known, ""} and not _is_cuda_header(each.header)
-            if not _C_HEADER.fullmatch(each.header)
+            header
+            for header in dict.fromkeys(x.header for x in self.active_directives if x.quoted)
+            if header not in {*known, ""} and not _is_cuda_header(header)
+            if not _C_HEADER.fullmatch(header) and not _CUDA_LIBRARY.fullmatch(header)
         ]
 
     @property
@@ -236,6 +239,14 @@ class TranslationUnit:
         return source_text.identifiers(
             " ".join(self.files[x][start:end] for x, start, end in spans)
         )
+
+    @property
+    def hidden_kernel_line(self) -> int | None:
+        """The line of the first #if in the file itself that leaves out a kernel."""
+        code = source_text.mask_comments_and_strings(self.files[self.name])
+        spans = (span for file, *span in self._inactive if file == self.name)
+        start = next((start for start, end in spans if "__global__" in code[start:end]), None)
+        return start and code.count("\n", 0, start) + 1
 
     def error_at(self, file: str, line: int, reason: str) -> SourceError:
         code = "".join(self.files[file].split("\n")[line - 1 : line]).strip()
@@ -409,6 +420,7 @@ class TranslationUnit:
         head, unclosed = _without_bodies(file, code)
         hidden = {name for name in self.macros if self._is_qualifier_macro(name)}
         view = IDENTIFIER.sub(lambda word: blank(word[0]) if word[0] in hidden else word[0], head)
+        view = _BODY_BEFORE_SEMICOLON.sub(r"\1;", view)
         start = 0
         for scope, whole, node in _top_level(syntax.parse(view + "}" * unclosed), ""):
             # Text since the previous declaration, such as an attribute, belongs to this one.

@@ -141,8 +141,79 @@ PITCHED = changed(PLAIN, "int k)", "int k, size_t pitch_a)").replace(
 SHARED_PITCH = changed(PLAIN, "int k)", "int k, int ldb)").replace("* n +", "* ldb +")
 SMALL_K = NUMBERS.replace("< 32", "< 8").replace("row * 32 + i", "row * 8 + i")
 
+FLAT = """\
+__global__ void mm(float* a, float* b, float* c, int n) {
+    int at = blockIdx.x * blockDim.x + threadIdx.x;
+    if (at >= n * n) return;
+    float sum = 0;
+    for (int i = 0; i < n; ++i) sum += a[at / n * n + i] * b[i * n + at % n];
+    c[at] = sum;
+}
+""" + launcher(launch("(n * n + threads - 1) / threads, threads", "n"), "int n, int threads")
+ROW_PER_THREAD = """\
+__global__ void mm(float* a, float* b, float* c, int n) {
+    int row = blockIdx.y * blockDim.y + threadIdx.y;
+    for (int col = 0; row < n && col < n; ++col) {
+        float sum = 0;
+        for (int i = 0; i < n; ++i) sum += a[row * n + i] * b[i * n + col];
+        c[row * n + col] = sum;
+    }
+}
+"""
+STRIDES = changed(SQUARE, "int n)", "int lda, int ldb, int ldc)")
+STRIDES = (
+    STRIDES.replace("< n", "< lda").replace("a[row * n", "a[row * lda").replace("* n", "* ldb")
+)
+ONE_WIDTH_EACH = """\
+#define ROWS 20
+#define INNER 30
+#define COLS 24
+__global__ void matmul(float* a, float* b, float* c) {
+    int x = threadIdx.x, y = threadIdx.y;
+    float sum = 0;
+    for (int i = 0; i < INNER; ++i) sum += a[INNER * y + i] * b[COLS * i + x];
+    c[COLS * y + x] = sum;
+}
+int main() {
+    float *a, *b, *c;
+    cudaMalloc(&a, ROWS * INNER * 4); cudaMalloc(&b, INNER * COLS * 4);
+    cudaMalloc(&c, ROWS * COLS * 4);
+    matmul<<<1, dim3(COLS, ROWS)>>>(a, b, c);
+}
+"""
+CONSTANT_AND_ARGUMENT = (
+    "#define N 48\n" + PLAIN.replace("* n", "* N").replace("= n)", "= N)").replace("< n", "< N")
+    + launcher("int m = 32, n = N, k = 20;" + launch(), "int unused")
+)  # fmt: skip
+
 # The source, the exit status, and words of the report's first lines.
 FORMS = {
+    "a semicolon after the kernel": (PLAIN + ";" + launcher(launch()), 0, "is right: no findings"),
+    "a typed number as the block": (
+        ROW_PER_BLOCK + launcher('int n; scanf("%d", &n);' + launch("n, n", "n"), "int unused"),
+        0,
+        "is right: no findings",
+    ),
+    "a launch under another name": (PLAIN + launcher(launch(kernel="mm2")), 2, "launches mm2"),
+    "a kernel that a macro leaves out": (f"\n#ifdef USED\n{PLAIN}#endif\n", 2, "on line 2"),
+    "a flat block from outside": (FLAT, 0, "is right"),
+    "a flat block from outside, wrong": (changed(FLAT, "at / n * n", "at"), 1, "is wrong"),
+    "a row for each thread along y": (ROW_PER_THREAD, 0, "guessed the launch"),
+    "strides and no sizes": (
+        STRIDES + launcher(ALLOCATED + launch(sizes="k, n, n")), 1, "ldb = ldc is a multiple of 16"
+    ),
+    "a product called elementwise": (changed(PLAIN, "mm", "matmulElementWise"), 0, "is right"),
+    "a whole launch from the caller": (
+        PLAIN + launcher(launch("grid, block, bytes"),
+                         "int m, int n, int k, dim3 grid, dim3 block, size_t bytes"),
+        0,
+        "guessed the launch",
+    ),
+    "sizes that only the launch has": (ONE_WIDTH_EACH, 0, "is right"),
+    "sizes that only the launch has, wrong": (
+        changed(ONE_WIDTH_EACH, "i < INNER", "i <= INNER"), 1, "is wrong"
+    ),
+    "a constant for an unused argument": (CONSTANT_AND_ARGUMENT, 0, "is right"),
     "one block, no launch": (ONE_BLOCK, 0, "guessed the launch"),
     "a sum for a product": (changed(ONE_BLOCK, "] * b", "] + b"), 1, "is wrong"),
     "outputs for each thread": (TWO_ROWS, 1, "n is a multiple of 16"),
