@@ -20,6 +20,7 @@ from gemmlib.sim.global_flags import GlobalFlags
 from gemmlib.sim.ir import WARP, Array, Code
 from gemmlib.sim.plan_state import PlanState
 from gemmlib.sim.regions import Access, Region
+from gemmlib.sim.speculated_loads import speculated_loads
 from gemmlib.sim.vector_clocks import VectorClocks
 
 Mask = Array | None  # which threads are active; None means all of them
@@ -64,6 +65,7 @@ class Machine:
         """`blocks` are the indices in `grid.blocks` of this batch's blocks."""
         launch, code, start = grid.launch, grid.code, grid.start
         self.run, self.grid, self.code, self.launch = run, grid, code, launch
+        self.speculated_loads = speculated_loads(code)
         self.first_block = blocks.start
         self.threads = prod(launch.block)
         self.warps = -(-self.threads // WARP)

@@ -34,9 +34,15 @@ def load(m: Machine, instruction: Instruction, address: Array, lanes: Array, nby
 def read(m: Machine, access: Access) -> Array:
     """The bytes of a valid access, with one row for each of its parts."""
     rows = access.region.read(access.positions, access.nbytes)
-    unset = hazards.check_read(m, access) if m.run.hazards else None
+    if not m.run.hazards:
+        return rows
+    kept: Array | slice = slice(None)
+    if condition := m.speculated_loads.get(access.instruction):
+        kept = m.at(m.registers[condition.slot], access.lanes) != condition.negated
+        access = access.only(kept)
+    unset = hazards.check_read(m, access) if len(access.lanes) else None
     if unset is not None and m.run.poisons(access.instruction.stack):
-        rows[unset] = POISON
+        rows[kept] = np.where(unset, POISON, rows[kept])
     return rows
 
 

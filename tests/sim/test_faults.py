@@ -255,3 +255,25 @@ def test_faults_can_be_collected():
         c = run("for (int i = 0; i < 3; ++i) c[t] += a[t - 1];\nif (t) __syncthreads();")
     assert [(f.kind, f.line) for f in faults] == [("out_of_bounds", 1), ("divergent_barrier", 2)]
     assert np.isnan(c[0]) and c[5] == 12
+
+
+@pytest.mark.parametrize(
+    ("readers", "races"), [("t == 0", False), ("t != 0", True), ("t == 1", True), ("t > 99", False)]
+)
+@pytest.mark.parametrize("choice", ["new_sum, %0, keeps", "%0, new_sum, drops"])
+def test_a_load_races_only_in_the_threads_that_keep_its_value(readers, races, choice):
+    speculated = (
+        "{ .reg .pred keeps, drops; .reg .f32 loaded, new_sum; setp.ne.s32 keeps, %2, 0; "
+        "setp.eq.s32 drops, %2, 0; ld.shared.f32 loaded, [%1]; add.f32 new_sum, %0, loaded; "
+        f"selp.f32 %0, {choice}; }}"
+    )
+    lines = (
+        SHARED,
+        "tile[t] = a[t]; float sum = 1; __syncthreads();",
+        f'asm volatile("{speculated}" : "+f"(sum) : "r"(int(__cvta_generic_to_shared(tile))), '
+        f'"r"(int({readers})) : "memory");',
+        "if (t == 0) tile[0] = 7; __syncthreads(); c[t] = sum + tile[0];",
+    )
+    with collect_faults() as faults:
+        run("\n".join(lines), block=64)
+    assert [each.kind for each in faults] == ["race"] * races
