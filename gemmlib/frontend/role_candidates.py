@@ -26,6 +26,7 @@ _COLUMNS = {"col", "cols", "ncols", "ncol", "column", "columns", "width", "w"}
 _DEPTH = {"inner", "common", "depth", "shared", "mid", "middle"}
 TILE_NAME = re.compile(r"(?i)tile|block|blk|thread|warp|mma|pad|stage|coars|offset|^[btw][mnksw]$")
 _INDEX = re.compile(r"(?i)(idx?|index)$")
+_SWITCH = re.compile(r"(?i)mode|flag|accum|debug|verbose|trans")
 _VECTOR = re.compile(r"(?i)gemv|vec|matv|mv(\b|_)|(\b|_)mv")
 # Any mention of another layout, and a name that declares one.
 _LAYOUT_WORD = r"(?i:transpos|col(umn)?[ _-]?(major|wise)|fortran|idx2c)"
@@ -98,9 +99,9 @@ class RoleCandidates:
         source, found, last = unit.files[kernel.file], [], 0
         for each in (each for each in unit.declarations if each.file == kernel.file):
             if each is kernel or each not in unit.kernels:
-                found += source_text.comments(source[last : each.end])
+                found += _affirming_lines(source[last : each.end])
             last = each.end
-        return [line for x in found for line in x.split("\n") if not _NEGATION.search(line)]
+        return found
 
     @cached_property
     def _declares_layout(self) -> bool:
@@ -119,8 +120,9 @@ class RoleCandidates:
     @property
     def mentions_layout(self) -> bool:
         """Whether anything in the file hints at another layout, which is not enough to pass it."""
-        code = (each.code for each in self.code.unit.declarations)
-        return any(map(_LAYOUT_MENTION.search, (*code, *self._comments)))
+        unit = self.code.unit
+        comments = _affirming_lines(unit.files[self.code.kernel.file])
+        return any(map(_LAYOUT_MENTION.search, (*(x.code for x in unit.declarations), *comments)))
 
     @property
     def suggests_vector(self) -> bool:
@@ -154,6 +156,8 @@ class RoleCandidates:
                 costs = {role: cost + 3 for role, cost in costs.items()} | {"given": 0}
             if "batch" in costs and (values.get(parameter) == 0 or _INDEX.search(parameter.name)):
                 costs = {"given": 0}  # it says which product of a batch, and not how many
+            if values.get(parameter) == 0 and _SWITCH.search(parameter.name):
+                costs = {"given": 0}
             ways = [
                 # Of equals, the first has its sizes in the order m, n, k.
                 (cost + more + 0.01 * (role != "mnk"[place % 3]), (*roles, role))
@@ -269,6 +273,12 @@ class RoleCandidates:
         """Of the loops that start at 0. One over a thread's rows or columns seldom does."""
         loops = re.findall(r"\bfor\s*\([^;]*=\s*0\s*;([^;&]*)", self.body)
         return source_text.identifiers(" ".join(loops))
+
+
+def _affirming_lines(source: str) -> list[str]:
+    """The lines of its comments that deny nothing."""
+    lines = (line for each in source_text.comments(source) for line in each.split("\n"))
+    return [line for line in lines if not _NEGATION.search(line)]
 
 
 def side_of_product(name: str) -> str:

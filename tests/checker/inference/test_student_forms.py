@@ -186,8 +186,40 @@ CONSTANT_AND_ARGUMENT = (
     + launcher("int m = 32, n = N, k = 20;" + launch(), "int unused")
 )  # fmt: skip
 
+ROW_SUMS = """\
+__global__ void gemv(float* a, float* x, float* y, int m, int k) {
+    __shared__ float part[32];
+    float total = 0;
+    for (int at = 0; at < k; at += 32) {
+        int i = at + threadIdx.x;
+        part[threadIdx.x] = i < k ? a[blockIdx.x * k + i] * x[i] : 0;
+        __syncthreads();
+        for (int half = blockDim.x / 2; half; half /= 2) {
+            if (threadIdx.x < half) part[threadIdx.x] += part[threadIdx.x + half];
+            __syncthreads();
+        }
+        if (threadIdx.x == 0) total += part[threadIdx.x];
+    }
+    if (threadIdx.x == 0) y[blockIdx.x] = total;
+}
+void run(float* a, float* x, float* y, int m, int k) { gemv<<<m, 32>>>(a, x, y, m, k); }
+"""
+
 # The source, the exit status, and words of the report's first lines.
 FORMS = {
+    "a load that the compiler takes out of its branch": (ROW_SUMS, 0, "is right"),
+    "a sum that every thread takes": (
+        changed(ROW_SUMS, "if (threadIdx.x == 0) total += part[threadIdx.x]", "total += part[0]")
+        .replace("if (threadIdx.x == 0) y", "if (threadIdx.x == 31) y"),
+        1,
+        "is wrong",
+    ),
+    "a switch that is off": (
+        changed(PLAIN, "int k)", "int k, int mode)").replace("= sum", "= mode ? 0 : sum")
+        + launcher(launch(sizes="m, n, k, 0")),
+        0,
+        "is right",
+    ),
     "a semicolon after the kernel": (PLAIN + ";" + launcher(launch()), 0, "is right: no findings"),
     "a typed number as the block": (
         ROW_PER_BLOCK + launcher('int n; scanf("%d", &n);' + launch("n, n", "n"), "int unused"),
@@ -330,6 +362,12 @@ def test_the_includers_launch_counts_before_a_blame_under_a_guess(checked, tmp_p
     host = '#include "mm.cuh"\n' + launcher(launch("1, dim3(n, n)", "n"), "int n")
     (tmp_path / "main.cu").write_text(host, encoding="utf-8")
     assert checked(one_block, name="mm.cuh")[0] == 0
+
+
+def test_a_transpose_that_another_kernel_mentions_prevents_blame(checked):
+    transposed = changed(PLAIN, "b[i * n + col]", "b[col * k + i]").replace("mm", "matmul")
+    assert checked(PLAIN + transposed)[0] == 1
+    assert checked("// E = A * B + C * D^T\n" + PLAIN + transposed)[0] == 2
 
 
 def test_a_cell_of_cuda_needs_no_magic(checked):
