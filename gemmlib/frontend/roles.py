@@ -18,13 +18,13 @@ POINTER_ROLES = ("a", "b", "c", "old", *ADDEND_AXES, "null")
 # A "batch" is a count of products, which "one" holds at 1. The strides lie between their matrices.
 # A parameter that is "given" gets the value that the file's launch passes.
 STRIDE_ROLES = ("stride_a", "stride_b", "stride_c")
+FACTOR_ROLES = ("alpha", "beta")
 SCALAR_ROLES = (
     *SIZE_ROLES,
     "lda",
     "ldb",
     "ldc",
-    "alpha",
-    "beta",
+    *FACTOR_ROLES,
     "batch",
     "one",
     *STRIDE_ROLES,
