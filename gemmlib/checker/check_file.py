@@ -46,7 +46,7 @@ def check_file(
     Whatever cannot be read or compiled gets a report that says so. The names of the kernels that
     do other work are added to `others`.
     """
-    options = replace(options, allows_gram=True)
+    options = replace(options, allows_self_product=True)
     with time_limit(FILE_SECONDS, "file"):
         try:
             file = read_file(path, options)

@@ -81,11 +81,11 @@ def check_target(target: CheckTarget, whole_tiles: bool = False, advise: bool = 
     if not kernel:
         return report
     said, roles = kernel.provenance, kernel.roles
-    pairs = zip("abc", ROW_MAJOR if roles.is_gram else roles.orders, strict=True)
+    pairs = zip("abc", ROW_MAJOR if roles.is_self_product else roles.orders, strict=True)
     return replace(
         report, read=said.read, assumed=said.assumed, guessed=said.guessed,
         caveats=tuple(dict.fromkeys((*said.caveats, *report.caveats))), own_size=kernel.own_size,
-        size_names=target.size_names, gram_of=roles["a"].name * roles.is_gram,
+        size_names=target.size_names, self_product=roles.self_product_text,
         column_major=tuple(roles[role].name for role, order in pairs if order == "col"),
     )  # fmt: skip
 

@@ -29,6 +29,7 @@ _BROKEN_RULE = re.compile(
 )
 _TOO_MUCH_SHARED = re.compile(r"its __shared__ arrays take [^.]*")
 _UNKNOWN_DIRECTIVE = "unrecognized preprocessing directive"
+_HOST_VARIABLE = "is considered a host variable"
 _INDEX_VARIABLES = "threadidx", "blockidx", "blockdim", "griddim"
 _MISSPELT_BARRIER = re.compile(r"_*[sS]ynch?_?[tT]h?rea?ds?_*")
 _BLANKS = {"FIXME", "TODO"}  # what an exercise has where the student's code is to go
@@ -63,6 +64,9 @@ def certain_error(parsed: ParsedKernel) -> ValueError | None:
     if file and message == _UNKNOWN_DIRECTIVE:
         found = unit.possible_error_at(file, line, message)
         return found if isinstance(found, SourceError) else None
+    if file and _HOST_VARIABLE in message and _function_at(code, file, line):
+        found = unit.error_at(file, line, "an extern array in a kernel must be __shared__")
+        return found if re.fullmatch(r"extern [\w ]+\[ *\];", found.code) else None
     # An undefined name can cause any other error, and may be defined by a -D flag or a library.
     undefined = {name for *_, message in logged for name in _UNDEFINED.findall(message)}
     function = _function_at(code, file, line)

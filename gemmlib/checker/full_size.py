@@ -187,7 +187,7 @@ class _BlockSampler:
         p = self.problem = kernel.problem(shape, target.dtype, target.precision)
         random = np.random.default_rng(shape)
         a, b = (target.draw(random, PATTERN_LENGTH, p.dtype, p.k) for _ in "ab")
-        b = a if kernel.roles.is_gram else b
+        b = a if kernel.roles.is_self_product else b
         zeros = np.zeros(16, DTYPES[kernel.roles.dtype_of("c", p.dtype)])
         self.buffers = {
             "a": RepeatingBuffer(a, _extent(p.a, p.m, p.k)),

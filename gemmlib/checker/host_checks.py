@@ -47,7 +47,7 @@ class HostChecks:
         for role in "abc":
             passed = self.host.host.passed.get(self.roles[role], Value())
             self.pointers[role] = passed.member("base") if self.roles[role].is_map else passed
-        if self.roles.is_gram:
+        if self.roles.is_self_product:
             self.pointers["b"] = self.pointers["a"]
 
     def launch_error(self) -> Finding | None:
@@ -183,7 +183,7 @@ class HostChecks:
             if each.uses
             or {"a", "b"} & set(name_parts(each.name)) - set(name_parts(self._name("a")))
         ]
-        if a and a is b and forgotten and not self.roles.is_gram:
+        if a and a is b and forgotten and not self.roles.is_self_product:
             message = f"The launch passes {self._name('a')} twice, and never `{forgotten[0]}`."
             yield self._finding("wrong_result", message)
         yield from self._wrong_order()
@@ -236,7 +236,7 @@ class HostChecks:
         is_read_back = output and any(use.kind == "copy out" for use in output.uses)
         uses_data = is_read_back or any(map(self._writes, "ab"))
         unknown = []
-        for role in "a" if self.roles.is_gram else "ab":
+        for role in "a" if self.roles.is_self_product else "ab":
             buffer, writes = self.pointers[role].buffer, self._writes(role)
             if not buffer or buffer.space == "caller":
                 continue

@@ -51,7 +51,7 @@ class Report:
     caveats: tuple[str, ...] = ()
     size_names: tuple[str, ...] = ("m", "n", "k")  # as the kernel calls them
     column_major: tuple[str, ...] = ()  # the names of the matrices that were taken to be so
-    gram_of: str = ""  # for a kernel that was checked as Aᵀ · A, its name for A
+    self_product: str = ""  # such as "xᵀ · x", for a kernel that multiplies one matrix by itself
 
     @property
     def verdict(self) -> Verdict:
@@ -66,7 +66,7 @@ class Report:
         """The verdict, and everything that limits it."""
         if self.verdict == "not checked":
             return f"{self.kernel} was not checked: {self.unchecked}"
-        limits = f" as {self.gram_of}ᵀ · {self.gram_of}" * bool(self.gram_of)
+        limits = f" as {self.self_product}" * bool(self.self_product)
         limits += f" (gemmlib guessed {' and '.join(self.guessed)})" * bool(self.guessed)
         if self.findings and self.right_on:
             found = f"Only the edges fail: it is right when {self._multiples}."

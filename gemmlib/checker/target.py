@@ -237,8 +237,8 @@ class CheckTarget:
             "b": self.draw(random, (p.k, p.n), p.dtype, p.k),
             "c": self.draw(random, (p.m, p.n), p.out_dtype),
         }
-        if user_kernel and user_kernel.roles.is_gram:
-            arrays["b"] = arrays["a"].T
+        if user_kernel and user_kernel.roles.is_self_product:
+            arrays["b"] = arrays["a"].T if p.a.order == "col" else arrays["a"]
         a, b = (arrays[name].astype("float64") for name in "ab")
         if p.quantization:
             arrays["b"] = quantize(b)

@@ -95,7 +95,8 @@ class ParsedKernel:
             is_other = re.search(r"(?i)elem|init|fill|setup", name)
             return bool(re.search(r"(?i)mat\w*mul|gemm|^mm$", name)) and not is_other
         matrices = sum(each.pointer_depth or not each.dtype for each in self.arguments)
-        return len(self.arguments) > 2 and matrices > (1 if _PRODUCT.search(name) else 2)
+        may_have_one_input = _PRODUCT.search(name) or re.search(r"(?i)square(?![a-z])", name)
+        return len(self.arguments) > 2 and matrices > (1 if may_have_one_input else 2)
 
     @cached_property
     def suggests_other_work(self) -> bool:

@@ -26,7 +26,7 @@ _COLUMNS = {"col", "cols", "ncols", "ncol", "column", "columns", "width", "w"}
 _DEPTH = {"inner", "common", "depth", "shared", "mid", "middle"}
 TILE_NAME = re.compile(r"(?i)tile|block|blk|thread|warp|mma|pad|stage|coars|offset|^[btw][mnksw]$")
 _INDEX = re.compile(r"(?i)(idx?|index)$")
-_SWITCH = re.compile(r"(?i)mode|flag|accum|debug|verbose|trans")
+SWITCH_NAME = re.compile(r"(?i)mode|flag|accum|debug|verbose")
 _VECTOR = re.compile(r"(?i)gemv|vec|matv|mv(\b|_)|(\b|_)mv")
 # Any mention of another layout, and a name that declares one.
 _LAYOUT_WORD = r"(?i:transpos|col(umn)?[ _-]?(major|wise)|fortran|idx2c)"
@@ -156,7 +156,7 @@ class RoleCandidates:
                 costs = {role: cost + 3 for role, cost in costs.items()} | {"given": 0}
             if "batch" in costs and (values.get(parameter) == 0 or _INDEX.search(parameter.name)):
                 costs = {"given": 0}  # it says which product of a batch, and not how many
-            if values.get(parameter) == 0 and _SWITCH.search(parameter.name):
+            if values.get(parameter) == 0 and SWITCH_NAME.search(parameter.name):
                 costs = {"given": 0}
             ways = [
                 # Of equals, the first has its sizes in the order m, n, k.

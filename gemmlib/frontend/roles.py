@@ -79,9 +79,15 @@ class Roles:
         return set("".join(role for _, role in self.sizes)) == {"m", "k"}
 
     @property
-    def is_gram(self) -> bool:
-        """Whether the kernel computes Aᵀ · A, so that A and B are one argument."""
+    def is_self_product(self) -> bool:
+        """Whether the kernel computes Aᵀ · A or A · A, so that A and B are one argument."""
         return self["b"].place == "alias"
+
+    @property
+    def self_product_text(self) -> str:
+        """Such as "xᵀ · x" if A and B are one argument, and otherwise empty."""
+        name, mark = self["a"].name, "ᵀ" * (self.orders[0] == "col")
+        return f"{name}{mark} · {name}" * self.is_self_product
 
     @property
     def has_batch(self) -> bool:
@@ -138,7 +144,7 @@ class Roles:
         return None
 
     def __str__(self) -> str:
-        if self.is_gram:
+        if self.is_self_product:
             columns, _, rows = self.size_names
             return f"{self['a'].name} is {rows} × {columns}, {self['c'].name} is the result"
         parts = []

@@ -9,7 +9,6 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from itertools import permutations, product
 
 from gemmlib.checker import causes
 from gemmlib.checker.batch_check import check_batch
@@ -33,7 +32,6 @@ from gemmlib.checker.shape_checks import first_finding
 from gemmlib.compiler import build
 from gemmlib.errors import CompileError
 from gemmlib.frontend.compile_limits import first_error, require_bounded_compilation
-from gemmlib.frontend.host.launch_values import SizedLaunch
 from gemmlib.frontend.host.values import dependencies
 from gemmlib.frontend.parsed_kernel import ParsedKernel
 from gemmlib.frontend.roles import FACTOR_ROLES, ROW_MAJOR, Orders, Roles
@@ -55,7 +53,9 @@ class NotAProduct(ValueError):
 def interpret(parsed: ParsedKernel, options: Options) -> UserKernel:
     """The kernel with its roles and its launch. Raises ValueError if those cannot be worked out."""
     if reason := parsed.refusal():
-        if options.allows_gram and (kernel := _Interpreter(parsed, options).as_gram()):
+        if options.allows_self_product and (
+            kernel := _Interpreter(parsed, options).as_self_product()
+        ):
             return kernel
         raise unsupported(parsed, reason, "")
     return _Interpreter(parsed, options).interpret()
@@ -111,28 +111,14 @@ class _Interpreter:
             return kernel.noting(read=said)
         return kernel.noting(assumed=said.replace(":", ", by trial:", 1))
 
-    def as_gram(self) -> UserKernel | None:
-        """The kernel as C = Aᵀ · A, if it computes that and its host code allocates for that.
-
-        With two sizes, an m × n input and an n × n result cannot be meant for a plain product.
-        """
-        arguments = self.parsed.arguments
-        matrices = [each for each in arguments if each.pointer_depth == 1 and each.dtype]
-        sizes = [each for each in arguments if each.is_integer]
-        if (len(matrices), len(sizes), len(arguments)) != (2, 2, 4) or not self.parsed.host.site:
-            return None
-        for (a, c), (n, k) in product(permutations(matrices), permutations(sizes)):
-            parameters = *arguments, replace(a, place="alias")
-            of = {a: "a", c: "c", n: "mn", k: "k", parameters[-1]: "b"}
-            roles = Roles(parameters, tuple(map(of.__getitem__, parameters)), ("col", "row", "row"))
-            host = SizedLaunch(self.parsed.host, roles)
-            allocated = [host.allocated_elements(role, (96, 96, 80)) for role in "ac"]
-            if allocated == [96 * 80, 96 * 96] and not roles.refusal():
-                choice = self.trials.candidates.block_choices(roles)[0]
-                self._require_compilation(self.trials.candidates.untried(roles, choice))
-                with suppress(CannotRun):
-                    if (trial := self.trials.best_launch(roles, [choice])).score.passed:
-                        return trial.kernel.noting(read=f"Parameters: {roles}.")
+    def as_self_product(self) -> UserKernel | None:
+        """The kernel as Aᵀ · A or A · A, if it computes that under its file's own launch."""
+        for roles in self.readings.self_products():
+            choice = self.trials.candidates.block_choices(roles)[0]
+            self._require_compilation(self.trials.candidates.untried(roles, choice))
+            with suppress(CannotRun):
+                if (trial := self.trials.best_launch(roles, [choice])).score.passed:
+                    return trial.kernel.noting(read=f"Parameters: {roles}.")
         return None
 
     def _require_compilation(self, kernel: UserKernel) -> None:

@@ -25,7 +25,7 @@ class Options:
     include_dirs: tuple[Path, ...] = ()
     macros: tuple[tuple[str, str], ...] = ()  # the names and values that -D gives
     as_declared: bool = False  # the likeliest roles stand, with no trial, as an exercise needs
-    allows_gram: bool = False  # also take a kernel for Aᵀ · A, which `gemm` could not run
+    allows_self_product: bool = False  # also take Aᵀ · A or A · A, which `gemm` could not run
 
     @property
     def sets_grid(self) -> bool:

@@ -1,8 +1,9 @@
 """The readings of a kernel's parameters, in the order that its names and its launch suggest."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
-from itertools import product
+from itertools import permutations, product
 from math import prod
 
 from gemmlib.checker.inference.options import Options
@@ -11,7 +12,8 @@ from gemmlib.frontend.host.launch_values import SizedLaunch
 from gemmlib.frontend.host.values import dependencies
 from gemmlib.frontend.parsed_kernel import ParsedKernel
 from gemmlib.frontend.parsing.signature import Parameter
-from gemmlib.frontend.roles import MATRIX_AXES, Roles
+from gemmlib.frontend.role_candidates import SWITCH_NAME
+from gemmlib.frontend.roles import MATRIX_AXES, ROW_MAJOR, Orders, Roles
 from gemmlib.frontend.shape_rule import size_of
 
 _MAX_SIZE_READINGS = 8
@@ -66,6 +68,29 @@ class Readings:
             for each, order, relu in product(readings, orders, candidates.relus())
         ]
 
+    def self_products(self) -> Iterator[Roles]:
+        """The readings of a kernel with one input that its host code allocates for.
+
+        With one size, that is A · A. With two it is Aᵀ · A, since a k × n input and an n × n
+        result cannot be meant for a plain product.
+        """
+        arguments = self.parsed.arguments
+        matrices = [each for each in arguments if each.pointer_depth == 1 and each.dtype]
+        sizes = [each for each in arguments if each.is_integer]
+        if len(matrices) != 2 or len(sizes) not in (1, 2) or len(sizes) + 2 != len(arguments):
+            return
+        axes = ("mnk",) if len(sizes) == 1 else ("mn", "k")
+        orders: Orders = ROW_MAJOR if len(sizes) == 1 else ("col", "row", "row")
+        for (a, c), in_order in product(permutations(matrices), permutations(sizes)):
+            parameters = *arguments, replace(a, place="alias")
+            of = {a: "a", c: "c", parameters[-1]: "b"} | dict(zip(in_order, axes, strict=True))
+            roles = Roles(parameters, tuple(map(of.__getitem__, parameters)), orders)
+            m, n, k = shape = roles.shape_rule.fit((96, 96, 80))
+            host = SizedLaunch(self.parsed.host, roles)
+            allocated = [host.allocated_elements(role, shape) for role in "ac"]
+            if allocated == [m * k, m * n] and not roles.refusal():
+                yield roles
+
     def _allocates_no_vector(self, roles: Roles) -> bool:
         """Whether a reading as a matrix and two vectors gets three allocations of one size."""
         if not roles.is_matrix_vector:
@@ -116,6 +141,7 @@ class Readings:
         odd = [p for p, role in roles.pairs if role in ("given", roles.addend)]
         # A tile's side that the launch passes is no mystery.
         odd = [p for p in odd if not (numbers.get(p) and re.search(r"(?i)tile|block|^tw$", p.name))]
+        odd = [p for p in odd if not (numbers.get(p) == 0 and SWITCH_NAME.search(p.name))]
         odd = [p for p in odd if self.parsed.role_candidates.is_used(p)]
         odd = [p for p in odd if p not in self.parsed.host.work_parameters]
         if odd and self.fits_allocations(roles):  # nor is another copy of a size that is known

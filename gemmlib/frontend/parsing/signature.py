@@ -44,7 +44,7 @@ class Parameter:
     pointer_depth: int = 0
     const: bool = False
     position: int = 0  # among the kernel's parameters, or among the template's
-    place: str = "argument"  # or "template", "constant", or "alias" for the B of Aᵀ · A
+    place: str = "argument"  # or "template", "constant", or "alias" for a B that is A again
     written: str = ""
     behind_pointer: bool = False  # a member of a struct that the kernel takes a pointer to
     is_map: bool = False  # a CUtensorMap, which stands for a pointer to its matrix
@@ -98,6 +98,10 @@ def read_parameters(
         name = " ".join(IDENTIFIER.findall(_QUALIFIERS.sub(" ", outer)))
         if name.split()[-1:] in (["CUtensorMap"], ["TensorMap"]) and not whole.pointer_depth:
             found.append(replace(whole, pointer_depth=1, const=False, is_map=True))
+            continue
+        if name in ("dim3", "uint3", "int3") and not whole.pointer_depth:
+            dtype = "int32" if name == "int3" else "uint32"
+            found += [replace(whole, name=f"{whole.name}.{axis}", dtype=dtype) for axis in "xyz"]
             continue
         members = unit.members(name) if not whole.dtype and whole.pointer_depth < 2 else []
         inner = aliases | _class_arguments(members, listed.rpartition(">")[0])

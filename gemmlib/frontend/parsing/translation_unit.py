@@ -280,6 +280,11 @@ class TranslationUnit:
             if typo and typo[1] not in self.macros:
                 reason = f"it has {typo[1]} for __global__"
                 return {typo[2]: self.possible_error_at(each.file, each.line, reason)}
+            member = each.record and re.search(r"__global__\s+void\s+(\w+)", each.head)
+            if member and "friend" not in each.words:
+                line = self.files[each.file].count("\n", 0, each.start + member.start()) + 1
+                reason = "a __global__ function cannot be a member of a class"
+                return {member[1]: self.possible_error_at(each.file, line, reason)}
         broken = next((each for each in self.declarations if each.node.has_error), None)
         if not broken:
             return {}

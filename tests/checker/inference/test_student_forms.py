@@ -205,8 +205,22 @@ __global__ void gemv(float* a, float* x, float* y, int m, int k) {
 void run(float* a, float* x, float* y, int m, int k) { gemv<<<m, 32>>>(a, x, y, m, k); }
 """
 
+POWER = SQUARE.replace("float* b, ", "").replace("b[", "a[").replace("mm", "square") + launcher(
+    "cudaMalloc(&a, n * n * 4); cudaMalloc(&c, n * n * 4); assert(n % 16 == 0);"
+    "square<<<dim3(n / 16, n / 16), dim3(16, 16)>>>(a, c, n);",
+    "int n",
+)
+PACKED_SIZES = changed(PLAIN, "int m, int n, int k) {", "dim3 s) { int m = s.x, k = s.y, n = s.z;")
+
 # The source, the exit status, and words of the report's first lines.
 FORMS = {
+    "a matrix squared": (POWER, 0, "square is right as a · a"),
+    "a matrix times its transpose": (changed(POWER, "i * n + col", "col * n + i"), 2, "2 pointers"),
+    "sizes in a dim3": (PACKED_SIZES + launcher(launch(sizes="dim3(m, k, n)")), 0, "is right"),
+    "a kernel in a class": (f"struct Matrix {{ static {PLAIN} }};", 1, "is wrong"),
+    "extern without __shared__": (
+        changed(PLAIN, "float sum = 0;", "\nextern float tile[];\nfloat sum = tile[0];"), 1, "wrong"
+    ),
     "a load that the compiler takes out of its branch": (ROW_SUMS, 0, "is right"),
     "a sum that every thread takes": (
         changed(ROW_SUMS, "if (threadIdx.x == 0) total += part[threadIdx.x]", "total += part[0]")
