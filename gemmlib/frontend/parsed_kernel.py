@@ -177,8 +177,8 @@ class ParsedKernel:
         passed, block = (self.site.arguments, self.site.block) if self.site else ((), ())
         allocated = dependencies(value.member("bytes") for value in passed)
         is_used = RoleCandidates(self.code, self.arguments).is_used
-        positions = {each.position for each in self.arguments if is_used(each)}
-        elsewhere = dependencies([*(x for at, x in enumerate(passed) if at in positions), *block])
+        used = (each for each in self.arguments if is_used(each) and each.position < len(passed))
+        elsewhere = dependencies([*map(self._passed_for, used), *block])
         missing = set("mnk") - {each.name.lower() for each in sizes}
         if len(sizes) == 1 and sizes[0].position < len(passed):
             elsewhere += self._unused_equals(passed[sizes[0].position])
@@ -189,6 +189,14 @@ class ParsedKernel:
             and (name.lower() in missing or (value in allocated and name in self._size_constants))
         )
         return [Parameter(name, "int32", place="constant", written=name) for name in names][:2]
+
+    def _passed_for(self, parameter: Parameter) -> Value:
+        """What the launch passes for an argument, or for a member of one."""
+        assert self.site
+        value = self.site.arguments[parameter.position]
+        if parameter.behind_pointer and value.buffer and value.buffer.struct:
+            value = value.buffer.struct
+        return value.member(parameter.member) if parameter.member else value
 
     def _unused_equals(self, size: Value) -> list[Value]:
         """The constants that only the host uses and that equal `size`, as COLS may equal ROWS."""
@@ -232,10 +240,7 @@ class ParsedKernel:
                 if isinstance(value := (self.instance or ())[each.position], Value):
                     passed[each] = value
             elif self.site and each.position < len(self.site.arguments):
-                value = self.site.arguments[each.position]
-                if each.behind_pointer and value.buffer and value.buffer.struct:
-                    value = value.buffer.struct
-                passed[each] = value.member(each.member) if each.member else value
+                passed[each] = self._passed_for(each)
         templates = [each for each in self.instance or () if isinstance(each, Value)]
         host = HostLaunch(self.site, passed, (*templates, *self.constants.values()), self.unit.arch)
         try:

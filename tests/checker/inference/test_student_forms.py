@@ -212,8 +212,26 @@ POWER = SQUARE.replace("float* b, ", "").replace("b[", "a[").replace("mm", "squa
 )
 PACKED_SIZES = changed(PLAIN, "int m, int n, int k) {", "dim3 s) { int m = s.x, k = s.y, n = s.z;")
 
+SIZE_IN_A_MEMBER = """\
+#define N 64
+struct Matrix { float* elements; int width, height; };
+__global__ void matvec(Matrix a, float* x, float* y) {
+    int row = blockIdx.x * 16 + threadIdx.x;
+    float sum = 0;
+    for (int i = 0; i < a.width; ++i) sum += a.elements[row * a.width + i] * x[i];
+    y[row] = sum;
+}
+int main() {
+    Matrix a; a.width = N;
+    float *x, *y;
+    cudaMalloc(&a.elements, N * N * 4); cudaMalloc(&x, N * 4); cudaMalloc(&y, N * 4);
+    matvec<<<a.width / 16, 16>>>(a, x, y);
+}
+"""
+
 # The source, the exit status, and words of the report's first lines.
 FORMS = {
+    "a constant that a member passes": (SIZE_IN_A_MEMBER, 1, "a.width is a multiple of 16"),
     "a matrix squared": (POWER, 0, "square is right as a · a"),
     "a matrix times its transpose": (changed(POWER, "i * n + col", "col * n + i"), 2, "2 pointers"),
     "sizes in a dim3": (PACKED_SIZES + launcher(launch(sizes="dim3(m, k, n)")), 0, "is right"),
