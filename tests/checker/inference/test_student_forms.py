@@ -225,12 +225,18 @@ int main() {
     Matrix a; a.width = N;
     float *x, *y;
     cudaMalloc(&a.elements, N * N * 4); cudaMalloc(&x, N * 4); cudaMalloc(&y, N * 4);
+    fill(a, x);
     matvec<<<a.width / 16, 16>>>(a, x, y);
 }
 """
 
 # The source, the exit status, and words of the report's first lines.
 FORMS = {
+    "a guard that is partly unknown": (
+        SQUARE + launcher("if (ready() && n % 16 == 0)" + launch(WHOLE.replace("side", "n"), "n")),
+        0,
+        "is right",
+    ),
     "a constant that a member passes": (SIZE_IN_A_MEMBER, 1, "a.width is a multiple of 16"),
     "a matrix squared": (POWER, 0, "square is right as a · a"),
     "a matrix times its transpose": (changed(POWER, "i * n + col", "col * n + i"), 2, "2 pointers"),
