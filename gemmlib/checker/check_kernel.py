@@ -158,7 +158,7 @@ def _missing_barrier(target: CheckTarget, kernel: UserKernel) -> Report | None:
     finding = first_finding(target)
     if not finding or (finding.kind, finding.space) != ("race", "shared"):
         return None
-    caveats = (f"the values in `{kernel.roles['c'].name}`, which may hold partial sums",)
+    caveats = (kernel.partial_sums_caveat,)
     return replace(_empty_report(target), findings=(finding,), caveats=caveats)
 
 

@@ -115,6 +115,11 @@ class UserKernel:
         }
         return replace(self, provenance=Provenance(**old | new))
 
+    @property
+    def partial_sums_caveat(self) -> str:
+        """What stays unchecked if another kernel may add up this one's output."""
+        return f"the values in `{self.roles['c'].name}`, which may hold partial sums"
+
     def with_batch(self, count: int) -> "UserKernel":
         """A copy that is launched for a batch of `count` products."""
         assert self.host

@@ -221,6 +221,8 @@ class _Interpreter:
             return None
         result = check_full_size(self.trials.target(own), own.own_size, explain=False)
         is_fault = result.finding and result.finding.kind in ("out_of_bounds", "race")
+        if is_fault and kernel.provenance.summed_by:
+            own = own.noting(caveats=kernel.partial_sums_caveat)
         return own.noting(caveats="other sizes") if result.passed or is_fault else None
 
     def _has_fixed_grid(self, kernel: UserKernel) -> bool:
