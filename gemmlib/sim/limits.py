@@ -13,7 +13,7 @@ BATCH_THREADS = 2**14  # simulated at once: enough to keep NumPy busy, few enoug
 # An instruction's work is its weight × (the threads in its batch + NUMPY_CALL_COST).
 NUMPY_CALL_COST = 2**11
 _WEIGHTS = dict.fromkeys(("ld", "st", "cp", "ldmatrix", "shfl", "bar", "barrier"), 16) | {
-    "mma": 32, "atom": 64, "red": 64,
+    "mma": 32, "atom": 64, "red": 64, "wgmma": 128,
 }  # fmt: skip
 MAX_WORK = 2**35
 _MIN_ENDLESS_WORK = 2**29  # a loop is not called endless before it has done this much work
