@@ -21,6 +21,7 @@ def timings_of(name):
     return timings.load(timings.SHIPPED / f"{name}.json")
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("name", MODELS)
 def test_the_constants_are_those_that_the_fit_gives(name):
     """If this fails, run `python -m tools.fit`."""
