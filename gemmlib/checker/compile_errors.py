@@ -14,7 +14,7 @@ from gemmlib.core.plan import Program
 from gemmlib.errors import CompileError
 from gemmlib.frontend.compile_limits import require_bounded_compilation
 from gemmlib.frontend.parsed_kernel import ParsedKernel
-from gemmlib.frontend.parsing import syntax
+from gemmlib.frontend.parsing import source_text, syntax
 from gemmlib.frontend.parsing.device_code import DeviceCode
 from gemmlib.frontend.parsing.translation_unit import Declaration, SourceError, TranslationUnit
 
@@ -85,7 +85,7 @@ def _function_at(code: DeviceCode, file: str, line: int) -> Declaration | None:
     """The kernel or the helper whose body holds a line."""
     for each in code.declarations:
         if each.function and each.file == file:
-            last_line = code.unit.files[file].count("\n", 0, each.end) + 1
+            last_line = source_text.line_at(code.unit.files[file], each.end)
             if each.line < line <= last_line:
                 return each
     return None

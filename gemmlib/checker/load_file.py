@@ -21,7 +21,7 @@ from gemmlib.frontend.host.values import Value
 from gemmlib.frontend.instantiation import KernelName, find_kernel
 from gemmlib.frontend.kernel_adapter import as_kernel
 from gemmlib.frontend.parsed_kernel import ParsedKernel
-from gemmlib.frontend.parsing import syntax
+from gemmlib.frontend.parsing import source_text, syntax
 from gemmlib.frontend.parsing.device_code import DeviceCode
 from gemmlib.frontend.parsing.embedded import CudaSource, sources_in
 from gemmlib.frontend.parsing.global_matrices import with_matrix_parameters
@@ -157,7 +157,7 @@ def _load(units: list[tuple[CudaSource, TranslationUnit]], options: Options) -> 
     functions = [each.function for _, unit in units for each in unit.kernels]
     if not functions and unreadable:
         raise next(iter(unreadable.values()))
-    if not functions and (line := units[0][1].hidden_kernel_line if units else None):
+    if not functions and units and (line := units[0][1].hidden_kernel_line):
         raise ValueError(
             f"the condition on line {line} leaves out its kernels. Give the macros of its build "
             "with -D."
@@ -256,7 +256,7 @@ def _unread_launch(unit: TranslationUnit, kernel: Declaration, sites: list[Launc
         for use in (
             re.compile(pattern).finditer(each.code, body) if is_host_function or is_table else ()
         ):
-            line = unit.files[each.file].count("\n", 0, each.start + use.end()) + 1
+            line = source_text.line_at(unit.files[each.file], each.start + use.end())
             is_another = (
                 each.function == kernel.function or unit.host_name(each, use[1]) in namesakes
             )

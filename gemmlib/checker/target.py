@@ -22,7 +22,7 @@ from gemmlib.dispatch.call import multiply
 from gemmlib.dispatch.quantized import quantize
 from gemmlib.errors import GemmlibError
 from gemmlib.frontend.launch_config import NoLaunch
-from gemmlib.frontend.roles import MATRIX_AXES, WIDE_INTEGERS
+from gemmlib.frontend.roles import FACTOR_ROLES, MATRIX_AXES, WIDE_INTEGERS
 from gemmlib.frontend.shape_rule import ShapeRule, size_of
 from gemmlib.frontend.tile_shape import launch_refusal, whole_tile_shape
 from gemmlib.frontend.user_kernel import UserKernel
@@ -215,7 +215,7 @@ class CheckTarget:
         (alpha, beta), types = scalars, [p.acc_dtype]
         if roles := self.user_kernel and self.user_kernel.roles:
             alpha, beta = alpha if "alpha" in roles else 1.0, beta if "beta" in roles else 0.0
-            types += [roles[factor].dtype for factor in ("alpha", "beta") if factor in roles]
+            types += [roles[factor].dtype for factor in FACTOR_ROLES if factor in roles]
         if all("float" in dtype for dtype in types):
             return alpha, beta
         is_signed = not any(dtype.startswith("u") for dtype in types)

@@ -21,7 +21,7 @@ from gemmlib.frontend.parsing.device_code import DeviceCode
 from gemmlib.frontend.parsing.signature import BITS16, INTEGERS, Parameter, read_parameters
 from gemmlib.frontend.parsing.source_text import IDENTIFIER
 from gemmlib.frontend.parsing.translation_unit import Declaration, TranslationUnit
-from gemmlib.frontend.roles import Roles
+from gemmlib.frontend.roles import FACTOR_ROLES, Roles
 from gemmlib.frontend.user_kernel import UserKernel
 
 _SCALED = "(int m, int n, int k, float alpha, const float* a, const float* b, float beta, float* c)"
@@ -98,7 +98,7 @@ def _expected_type(role: str, p: Parameter, a: str) -> str:
     """What a parameter should be, or "" if it is that. `a` is the type of A."""
     if role in "mnk":
         return "" if p.dtype in INTEGERS and not p.pointer_depth else f"the size {role}, an int"
-    if role in ("alpha", "beta"):
+    if role in FACTOR_ROLES:
         return (
             "" if p.dtype in ("float32", "float64") and not p.pointer_depth else f"{role}, a float"
         )

@@ -105,7 +105,8 @@ class ParsedKernel:
         code = re.sub(r"\[[^][]*\]", "[]", self.code.functions)
         if re.search(r"(?i)add|subtr", name) and not _MULTIPLIES.search(code):
             return True  # even if it is called `matrix_add_multicore`
-        if re.search(r"(?i)elem(ent)?_?wise", name):  # or each thread computes one element of A · B
+        # Only a hint: this name may also mean that each thread computes one element of A · B.
+        if re.search(r"(?i)elem(ent)?_?wise", name):
             return True
         if not _PRODUCT.search(name) and (_OTHER_WORK.search(name) or not _MULTIPLIES.search(code)):
             return True

@@ -14,7 +14,7 @@ from gemmlib.frontend.parsing.device_code import DeviceCode
 from gemmlib.frontend.parsing.signature import Parameter
 from gemmlib.frontend.parsing.source_text import name_parts
 from gemmlib.frontend.parsing.syntax import field, text
-from gemmlib.frontend.roles import MATRIX_AXES, ROW_MAJOR, SIZE_ROLES, Orders, Roles
+from gemmlib.frontend.roles import FACTOR_ROLES, MATRIX_AXES, ROW_MAJOR, SIZE_ROLES, Orders, Roles
 
 _MAX_CANDIDATES = 200  # kept while sizes are assigned
 _LARGEST_SETTING = 32  # of a constant that may be something else than a size
@@ -26,7 +26,7 @@ _COLUMNS = {"col", "cols", "ncols", "ncol", "column", "columns", "width", "w"}
 _DEPTH = {"inner", "common", "depth", "shared", "mid", "middle"}
 TILE_NAME = re.compile(r"(?i)tile|block|blk|thread|warp|mma|pad|stage|coars|offset|^[btw][mnksw]$")
 _INDEX = re.compile(r"(?i)(idx?|index)$")
-SWITCH_NAME = re.compile(r"(?i)mode|flag|accum|debug|verbose")
+_SWITCH_NAME = re.compile(r"(?i)mode|flag|accum|debug|verbose")
 _VECTOR = re.compile(r"(?i)gemv|vec|matv|mv(\b|_)|(\b|_)mv")
 # Any mention of another layout, and a name that declares one.
 _LAYOUT_WORD = r"(?i:transpos|col(umn)?[ _-]?(major|wise)|fortran|idx2c)"
@@ -99,7 +99,7 @@ class RoleCandidates:
         source, found, last = unit.files[kernel.file], [], 0
         for each in (each for each in unit.declarations if each.file == kernel.file):
             if each is kernel or each not in unit.kernels:
-                found += _affirming_lines(source[last : each.end])
+                found += _comments_without_negation(source[last : each.end])
             last = each.end
         return found
 
@@ -121,7 +121,7 @@ class RoleCandidates:
     def mentions_layout(self) -> bool:
         """Whether anything in the file hints at another layout, which is not enough to pass it."""
         unit = self.code.unit
-        comments = _affirming_lines(unit.files[self.code.kernel.file])
+        comments = _comments_without_negation(unit.files[self.code.kernel.file])
         return any(map(_LAYOUT_MENTION.search, (*(x.code for x in unit.declarations), *comments)))
 
     @property
@@ -156,7 +156,7 @@ class RoleCandidates:
                 costs = {role: cost + 3 for role, cost in costs.items()} | {"given": 0}
             if "batch" in costs and (values.get(parameter) == 0 or _INDEX.search(parameter.name)):
                 costs = {"given": 0}  # it says which product of a batch, and not how many
-            if values.get(parameter) == 0 and SWITCH_NAME.search(parameter.name):
+            if is_switched_off(parameter, values.get(parameter)):
                 costs = {"given": 0}
             ways = [
                 # Of equals, the first has its sizes in the order m, n, k.
@@ -187,8 +187,8 @@ class RoleCandidates:
         return all(re.fullmatch("(?i)ld_?[abc]", x.name) for x in self.parameters if x.is_integer)
 
     def _factors(self) -> dict[Parameter, str]:
-        named = {p: x for p in self.parameters for x in ("alpha", "beta") if x in p.name.lower()}
-        left = [role for role in ("alpha", "beta") if role not in named.values()]
+        named = {p: x for p in self.parameters for x in FACTOR_ROLES if x in p.name.lower()}
+        left = [role for role in FACTOR_ROLES if role not in named.values()]
         floats = [each for each in self.parameters if each.is_float and each not in named]
         found = {each: role for each, role in named.items() if not each.pointer_depth}
         found |= dict(zip(floats, left, strict=False))
@@ -275,8 +275,13 @@ class RoleCandidates:
         return source_text.identifiers(" ".join(loops))
 
 
-def _affirming_lines(source: str) -> list[str]:
-    """The lines of its comments that deny nothing."""
+def is_switched_off(parameter: Parameter, passed: float | None) -> bool:
+    """Whether a parameter is named like a Boolean option, and the launch passes 0 for it."""
+    return passed == 0 and bool(_SWITCH_NAME.search(parameter.name))
+
+
+def _comments_without_negation(source: str) -> list[str]:
+    """The comment lines in `source`, except those with a negation, such as "not transposed"."""
     lines = (line for each in source_text.comments(source) for line in each.split("\n"))
     return [line for line in lines if not _NEGATION.search(line)]
 

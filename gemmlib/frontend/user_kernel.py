@@ -47,7 +47,14 @@ from gemmlib.frontend.launch_config import (
 from gemmlib.frontend.parsing.device_code import DeviceCode
 from gemmlib.frontend.parsing.signature import Parameter, numpy_type, signature_assertion
 from gemmlib.frontend.parsing.source_text import IDENTIFIER, identifiers, mask_comments
-from gemmlib.frontend.roles import ADDEND_AXES, MATRIX_AXES, SIZE_ROLES, STRIDE_ROLES, Roles
+from gemmlib.frontend.roles import (
+    ADDEND_AXES,
+    FACTOR_ROLES,
+    MATRIX_AXES,
+    SIZE_ROLES,
+    STRIDE_ROLES,
+    Roles,
+)
 from gemmlib.frontend.shape_rule import ShapeRule, size_of
 from gemmlib.frontend.tensor_maps import encoded_map
 from gemmlib.sim.tensor_maps import encoding_error
@@ -315,7 +322,7 @@ class UserKernel:
         buffers = {"c": product, "old": zeros} | dict.fromkeys(ADDEND_AXES, zeros)
         if checking:
             buffers |= dict.fromkeys(ADDEND_AXES, Pointer("bias"))
-        factors = [role for role in ("alpha", "beta") if role in self.roles]
+        factors = [role for role in FACTOR_ROLES if role in self.roles]
         is_general = "alpha" in factors and all(self.roles[role].is_float for role in factors)
         factors = factors if c_dtype == p.out_dtype and p.k and (is_general or checking) else []
         before: list[Launch | Clear] = []

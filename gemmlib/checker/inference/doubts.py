@@ -2,16 +2,9 @@
 
 import re
 
-from gemmlib.checker.inference.launch_candidates import (
-    GUESSED_LAUNCH,
-    LAUNCH_FLAGS,
-)
+from gemmlib.checker.inference.launch_candidates import GUESSED_LAUNCH, LAUNCH_FLAGS
 from gemmlib.checker.inference.readings import ROLES_FLAG, Readings
-from gemmlib.checker.inference.trials import (
-    CONVINCING,
-    Trial,
-    Trials,
-)
+from gemmlib.checker.inference.trials import CONVINCING, Trial, Trials
 from gemmlib.compiler import build
 from gemmlib.frontend.host.launch_values import SizedLaunch
 from gemmlib.frontend.host.values import dependencies
@@ -28,6 +21,8 @@ _FUSED_MATH = re.compile(r"(?i)\b_*h?(exp|tanh|erf|log|sqrt)f?\b|\w*(gelu|silu|s
 
 
 class Doubts:
+    """Each `*_doubt` method gives a reason not to blame the kernel, or "" if it has none."""
+
     def __init__(self, readings: Readings, trials: Trials) -> None:
         self.parsed, self.options = readings.parsed, readings.options
         self.readings, self.trials = readings, trials

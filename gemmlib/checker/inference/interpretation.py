@@ -15,14 +15,12 @@ from gemmlib.checker.batch_check import check_batch
 from gemmlib.checker.finding import shape_text
 from gemmlib.checker.full_size import check_full_size
 from gemmlib.checker.inference.doubts import Doubts
-from gemmlib.checker.inference.launch_candidates import (
-    BlockChoice,
-)
+from gemmlib.checker.inference.launch_candidates import BlockChoice
 from gemmlib.checker.inference.options import Options
 from gemmlib.checker.inference.readings import Readings, unsupported
 from gemmlib.checker.inference.trials import (
     CONVINCING,
-    MAX_WORK,
+    MAX_TRIAL_WORK,
     CannotRun,
     Trial,
     Trials,
@@ -157,7 +155,7 @@ class _Interpreter:
 
     def _after_failure(self, best: Trial) -> UserKernel:
         """The kernel to check when no reading passed. Raises ValueError if there is none."""
-        self.trials.backend.work = MAX_WORK // 2 + 2 * self.trials.backend.slowest
+        self.trials.backend.work = MAX_TRIAL_WORK // 2 + 2 * self.trials.backend.slowest
         with suppress(CannotRun, TooLarge, Unsupported):
             if other := self._as_batch(best) or self._in_undeclared_layout(best):
                 return other
@@ -180,8 +178,8 @@ class _Interpreter:
             and not self.doubts.is_guess_confirmed(best, kernel)
         ):
             doubt = self.doubts.guess_doubt(kernel)
-        if doubt and self.trials.backend.slowest > MAX_WORK // 4:  # too slow to look for a repair
-            raise ValueError(doubt)
+        if doubt and self.trials.backend.slowest > MAX_TRIAL_WORK // 4:
+            raise ValueError(doubt)  # the kernel is too slow to search for a repair
         return kernel.noting(doubt=doubt)
 
     def _for_own_size_alone(self, kernel: UserKernel) -> UserKernel | None:
@@ -206,13 +204,14 @@ class _Interpreter:
     def _as_launched(self, kernel: UserKernel) -> UserKernel | None:
         """The kernel with just the numbers and allocations of its program, if that settles it.
 
-        No parameter is then read as a size. A pass settles it, and so does a stray access or a
-        race, since the program makes those too. Other results may be due to a misread shape.
+        No parameter is then read as a size. A pass settles it, and so does a race or an access
+        out of bounds, since the program makes those too. A wrong value may be due to a misread
+        shape, so it settles nothing.
         """
         roles, numbers = kernel.roles, self.parsed.host.scalar_numbers
         scalars = [p for p in roles.parameters if not p.pointer_depth]
-        has_three = len(roles.parameters) - len(scalars) == 3
-        if self.options.roles or not has_three or any(numbers.get(p) is None for p in scalars):
+        pointer_count = len(roles.parameters) - len(scalars)
+        if self.options.roles or pointer_count != 3 or any(numbers.get(p) is None for p in scalars):
             return None
         of = tuple("given" if p.is_integer and x not in FACTOR_ROLES else x for p, x in roles.pairs)
         plain = self.trials.candidates.untried(replace(roles, of=of, literal_size=0), BlockChoice())

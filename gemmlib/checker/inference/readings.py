@@ -12,7 +12,7 @@ from gemmlib.frontend.host.launch_values import SizedLaunch
 from gemmlib.frontend.host.values import dependencies
 from gemmlib.frontend.parsed_kernel import ParsedKernel
 from gemmlib.frontend.parsing.signature import Parameter
-from gemmlib.frontend.role_candidates import SWITCH_NAME
+from gemmlib.frontend.role_candidates import is_switched_off
 from gemmlib.frontend.roles import MATRIX_AXES, ROW_MAJOR, Orders, Roles
 from gemmlib.frontend.shape_rule import size_of
 
@@ -29,6 +29,8 @@ def unsupported(parsed: ParsedKernel, reason: str, remedy: str = f" {ROLES_FLAG}
 
 
 class Readings:
+    """The candidate assignments of roles, such as A, B, C, m, n and k, to a kernel's parameters."""
+
     def __init__(self, parsed: ParsedKernel, options: Options) -> None:
         self.parsed, self.options = parsed, options
 
@@ -141,7 +143,7 @@ class Readings:
         odd = [p for p, role in roles.pairs if role in ("given", roles.addend)]
         # A tile's side that the launch passes is no mystery.
         odd = [p for p in odd if not (numbers.get(p) and re.search(r"(?i)tile|block|^tw$", p.name))]
-        odd = [p for p in odd if not (numbers.get(p) == 0 and SWITCH_NAME.search(p.name))]
+        odd = [p for p in odd if not is_switched_off(p, numbers.get(p))]
         odd = [p for p in odd if self.parsed.role_candidates.is_used(p)]
         odd = [p for p in odd if p not in self.parsed.host.work_parameters]
         if odd and self.fits_allocations(roles):  # nor is another copy of a size that is known

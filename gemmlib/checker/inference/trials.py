@@ -7,11 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gemmlib.checker.full_size import check_full_size
-from gemmlib.checker.inference.launch_candidates import (
-    BlockChoice,
-    Footprint,
-    LaunchCandidates,
-)
+from gemmlib.checker.inference.launch_candidates import BlockChoice, Footprint, LaunchCandidates
 from gemmlib.checker.inference.options import Options
 from gemmlib.checker.numerical_advice import may_sum_narrowly
 from gemmlib.checker.target import PLAIN, CheckTarget, RunResult
@@ -26,7 +22,8 @@ from gemmlib.sim.faults import EndlessLoop, KernelFault, TooLarge, Unsupported
 from gemmlib.sim.plan_state import PlanState
 
 # Work is counted by the simulator and never timed, so that every machine gives the same answer.
-MAX_WORK, _RUN_WORK = 2**31, 2**24  # about five seconds in all, and the overhead of one run
+MAX_TRIAL_WORK = 2**31  # for all of a kernel's trials: about five seconds
+_RUN_WORK = 2**24  # the overhead of one run
 _NO_RESULT = 9  # a run that gives no result counts as this many faults
 CONVINCING = 0.3  # a share of right outputs that chance does not reach
 
@@ -101,7 +98,7 @@ class Trials:
 
     def _run(self, target: CheckTarget, shape: Shape) -> tuple[RunResult | None, list[KernelFault]]:
         """The result, whether right or not, and the faults on the way to it."""
-        if self.backend.work > MAX_WORK:
+        if self.backend.work > MAX_TRIAL_WORK:
             return None, []
         try:
             with collect_faults() as faults:
@@ -112,7 +109,7 @@ class Trials:
             raise CannotRun from error
         except ValueError:
             return None, []
-        self.backend.work += MAX_WORK // 2 * isinstance(outcome, EndlessLoop)
+        self.backend.work += MAX_TRIAL_WORK // 2 * isinstance(outcome, EndlessLoop)
         return (outcome, faults) if isinstance(outcome, RunResult) else (None, [])
 
     def trial_shape(self, kernel: UserKernel, square: bool) -> Shape:
@@ -126,11 +123,8 @@ class Trials:
         elif kernel.shape_rule.tied:
             unequal = map(target.fit, ((2 * m, 2 * n, k), (3 * m, 2 * n, k), (2 * m, 3 * n, k)))
             shape = next((x for x in unequal if len(set(x)) > 1), (2 * m, 2 * n, k))
-        ragged = (
-            shape[0] + 1,
-            shape[1] + 1,
-            shape[2] + 1,
-        )  # for a launch that only takes such shapes
+        # Some launches take only ragged shapes.
+        ragged = shape[0] + 1, shape[1] + 1, shape[2] + 1
         usable = map(target.fit, (shape, (m, n, k), ragged))
         return next((each for each in usable if not target.refusal(each)), shape)
 
@@ -169,7 +163,7 @@ class Trials:
             shape = (64, 64, 64) if "threadIdx" in words else (16, 16, 16)  # a thread may do a row
         pointers = tuple(role for parameter, role in kernel.roles.pairs if parameter.pointer_depth)
         key = kernel.launcher, kernel.roles.orders, pointers, kernel.roles.is_matrix_vector
-        if self.backend.work > MAX_WORK:
+        if self.backend.work > MAX_TRIAL_WORK:
             return self._footprints.get(key)
         if key not in self._footprints:
             run, faults = self._run(self.target(kernel), shape)

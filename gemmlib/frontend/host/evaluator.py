@@ -15,7 +15,8 @@ from gemmlib.frontend.host.values import CONDITIONAL, Value, dependencies
 from gemmlib.sim.backend import sim_backend
 
 _MAX_VALUES = 1000
-_DECIDING = {"{0} && {1}": "!", "{0} || {1}": ""}
+# One false operand decides an &&, and one true operand an ||. These prefixes test for that operand.
+_SHORT_CIRCUIT_TESTS = {"{0} && {1}": "!", "{0} || {1}": ""}
 
 
 class Evaluator:
@@ -63,8 +64,8 @@ class Evaluator:
                 condition, yes, no = operands
                 lines.append(f"bool first{i} = k{condition} ? bool(v{condition}) : !k{no};")
                 code, known = f"first{i} ? v{yes} : v{no}", f"first{i} ? k{yes} : k{no}"
-            elif each.code in _DECIDING:  # one side may settle it, though the other is unknown
-                settles = (f"(k{j} && {_DECIDING[each.code]}v{j})" for j in operands)
+            elif each.code in _SHORT_CIRCUIT_TESTS:  # the other operand may then be unknown
+                settles = (f"(k{j} && {_SHORT_CIRCUIT_TESTS[each.code]}v{j})" for j in operands)
                 known = " || ".join([f"({known})", *settles])
             lines.append(f"auto v{i} = {code}; bool k{i} = {known};")
             if each in inputs:

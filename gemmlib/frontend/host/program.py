@@ -189,7 +189,7 @@ class HostProgram:
 
     def _with_launch_lines(self, each: Declaration | Directive) -> str | Directive:
         code = each.code if isinstance(each, Declaration) else each.written
-        first = self.unit.files[each.file].count("\n", 0, each.start) + 1
+        first = source_text.line_at(self.unit.files[each.file], each.start)
         file = list(self.unit.files).index(each.file)
 
         def numbered(opening: re.Match[str]) -> str:

@@ -45,6 +45,11 @@ def normalize(text: str) -> str:
     return _LEADING_MAGICS.sub(lambda head: blank(head[0]), text)
 
 
+def line_at(text: str, offset: int) -> int:
+    """The number of the line that holds `text[offset]`, counting from 1."""
+    return text.count("\n", 0, offset) + 1
+
+
 def blank(text: str) -> str:
     """Spaces in place of `text`, so that what follows keeps its line and column."""
     return "\n".join(" " * len(line) for line in text.split("\n"))

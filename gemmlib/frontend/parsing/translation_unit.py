@@ -14,7 +14,7 @@ from gemmlib.core.arch import Arch
 from gemmlib.core.source import included_book_files
 from gemmlib.frontend.parsing import preprocessor, source_text, syntax
 from gemmlib.frontend.parsing.preprocessor import Directive
-from gemmlib.frontend.parsing.source_text import IDENTIFIER, blank
+from gemmlib.frontend.parsing.source_text import IDENTIFIER, blank, line_at
 from gemmlib.frontend.parsing.syntax import children, field, text
 
 MACRO_FILE = "command_line.h"  # a header that holds the macros of -D
@@ -33,7 +33,8 @@ _QUALIFIERS = DEVICE_QUALIFIERS | {
 _QUALIFIERS |= {"__restrict", "inline", "static", "extern"}
 RECORDS = ("struct_specifier", "class_specifier", "union_specifier")
 _BODY_FOLLOWS = re.compile(r"\)(?:\s|const|noexcept|override)*$")
-# The grammar takes `void f() { };` for a variable with a list, unless the body has a statement.
+# tree-sitter reads `void f() { };` as a variable with an initializer list. Bodies are blanked
+# before parsing, so this finds the place in such a body where an empty statement is put back.
 _BODY_BEFORE_SEMICOLON = re.compile(r"(\)\s*\{\n*) (?=\s*\}\s*;)")
 _C_HEADER = re.compile(r"(std(io|lib|int|def|bool)|math|time|string|assert|float|limits|ctype)\.h")
 _CUDA_LIBRARY = re.compile(r"(cublas(_v2)?|curand(_kernel)?|device_launch_parameters)\.h")
@@ -244,9 +245,10 @@ class TranslationUnit:
     def hidden_kernel_line(self) -> int | None:
         """The line of the first #if in the file itself that leaves out a kernel."""
         code = source_text.mask_comments_and_strings(self.files[self.name])
-        spans = (span for file, *span in self._inactive if file == self.name)
-        start = next((start for start, end in spans if "__global__" in code[start:end]), None)
-        return start and code.count("\n", 0, start) + 1
+        for file, start, end in self._inactive:
+            if file == self.name and "__global__" in code[start:end]:
+                return line_at(code, start)
+        return None
 
     def error_at(self, file: str, line: int, reason: str) -> SourceError:
         code = "".join(self.files[file].split("\n")[line - 1 : line]).strip()
@@ -282,7 +284,7 @@ class TranslationUnit:
                 return {typo[2]: self.possible_error_at(each.file, each.line, reason)}
             member = each.record and re.search(r"__global__\s+void\s+(\w+)", each.head)
             if member and "friend" not in each.words:
-                line = self.files[each.file].count("\n", 0, each.start + member.start()) + 1
+                line = line_at(self.files[each.file], each.start + member.start())
                 reason = "a __global__ function cannot be a member of a class"
                 return {member[1]: self.possible_error_at(each.file, line, reason)}
         broken = next((each for each in self.declarations if each.node.has_error), None)
@@ -479,7 +481,7 @@ def _without_bodies(file: str, code: str) -> tuple[str, int]:
         mark, at = found[0], found.start()
         nesting = max(nesting + (1 if mark in "([{" else -1), 0)
         if nesting > MAX_NESTING:
-            line = code.count("\n", 0, at) + 1
+            line = line_at(code, at)
             raise ValueError(f"{file}, line {line}: brackets are nested over {MAX_NESTING} deep")
         if mark == "{":
             starts = not any(bodies) and _BODY_FOLLOWS.match(code, last, at)
